@@ -1,0 +1,70 @@
+cmake_minimum_required(VERSION 3.25)
+project(Shardwright VERSION 0.1.0 DESCRIPTION "Inspector and editor for ML checkpoints" LANGUAGES CXX)
+
+option(SHARDWRIGHT_GUI "Build the window. Without it, and without the tests, Qt is not needed." ON)
+option(SHARDWRIGHT_TESTS "Build the tests, which need Qt Test" ${SHARDWRIGHT_GUI})
+option(SHARDWRIGHT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+    # Designated initializers leave fields out on purpose.
+    add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wnon-virtual-dtor
+                        -Wno-missing-field-initializers)
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    add_compile_options(-Wno-restrict) # GCC 12 reports an overlap in every "literal" + std::string.
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    add_compile_options(-Wno-deprecated-declarations) # It blames us for what libstdc++ 12 calls inside stable_sort.
+endif()
+if(SHARDWRIGHT_SANITIZE)
+    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_compile_definitions(_GLIBCXX_ASSERTIONS)
+    add_link_options(-fsanitize=address,undefined)
+endif()
+
+# Declares the folder FOLDER as the library shardwright_FOLDER, whose headers are "shardwright/[GROUP/]FOLDER/...".
+# Each layer has an include root that holds a link to its own folder and nothing else, so a file can only include the
+# layers below it: any other include is a compile error.
+function(shardwright_layer folder)
+    cmake_parse_arguments(PARSE_ARGV 1 layer "" "GROUP;ABOVE" "SOURCES;USES")
+    set(target shardwright_${folder})
+    set(root ${PROJECT_BINARY_DIR}/layers/${folder})
+    file(MAKE_DIRECTORY ${root}/shardwright/${layer_GROUP})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${folder} ${root}/shardwright/${layer_GROUP}/${folder} SYMBOLIC)
+    list(TRANSFORM layer_SOURCES PREPEND ${folder}/)
+    add_library(${target} STATIC ${layer_SOURCES})
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
+    target_compile_features(${target} PUBLIC cxx_std_20)
+    target_link_libraries(${target} PRIVATE ${layer_USES})
+    if(layer_ABOVE)
+        target_link_libraries(${target} PUBLIC shardwright_${layer_ABOVE})
+    endif()
+endfunction()
+
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+add_subdirectory(core)
+add_subdirectory(app/cli)
+
+if(SHARDWRIGHT_GUI)
+    find_package(Qt6 6.4 REQUIRED COMPONENTS Widgets Svg Concurrent)
+    add_subdirectory(ui)
+    add_subdirectory(app/desktop)
+endif()
+
+if(SHARDWRIGHT_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,32 @@
+#include "writing.h"
+
+#include <fmt/format.h>
+
+namespace shardwright::cli {
+
+Action applyCommand(Arguments& arguments)
+{
+    struct Options {
+        std::string recipe;
+        std::string path;
+        Writing writing;
+    };
+    auto options = std::make_shared<Options>();
+    arguments.positional("RECIPE", options->recipe, "A recipe file, or - for standard input");
+    arguments.path(options->path);
+    options->writing.declare(arguments);
+    std::string footer =
+        R"(A recipe is {"shardwright_recipe": 1, "steps": [{"op": "rename", "from": "module.**", "to": "**"}]}.
+"optional": true lets a step match nothing. The ops and their fields:
+)";
+    for (const StepKind& kind : stepKinds()) {
+        footer += fmt::format("\n  {:<10}{}", kind.op, kind.fields);
+    }
+    arguments.footer(footer);
+    return [options](Console& console) {
+        const std::string name = options->recipe == "-" ? "standard input" : options->recipe;
+        return options->writing.run(console, options->path, parseRecipe(console.readInput(options->recipe), name));
+    };
+}
+
+} // namespace shardwright::cli

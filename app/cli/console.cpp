@@ -1,0 +1,116 @@
+#include "console.h"
+
+#include "shardwright/base/limits.h"
+#include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
+#include "shardwright/open/open.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <istream>
+#include <ostream>
+#include <sstream>
+#include <utility>
+
+namespace shardwright::cli {
+
+Console::Console(std::istream& in, std::ostream& out, std::ostream& errors, bool showsProgress)
+    : m_in(in), m_out(out), m_errors(errors),
+      m_monitor(showsProgress ? Monitor([this](const Progress& progress) { showProgress(progress); }) : Monitor())
+{
+}
+
+std::ostream& Console::out()
+{
+    clearProgress();
+    return m_out;
+}
+
+std::ostream& Console::errors()
+{
+    clearProgress();
+    return m_errors;
+}
+
+std::string Console::readInput(const std::string& path)
+{
+    if (path != "-") {
+        return openFile(path)->readAll(limits::configBytes);
+    }
+    std::ostringstream bytes;
+    bytes << m_in.rdbuf();
+    return std::move(bytes).str();
+}
+
+CheckpointPtr Console::open(const std::string& path)
+{
+    CheckpointPtr checkpoint = openCheckpoint(path, m_monitor);
+    requireReadable(*checkpoint);
+    const Path entry = checkpoint->folder / checkpoint->entryFile;
+    if (!checkpoint->alternatives.empty() && entry != checkpoint->origin) {
+        std::vector<std::string> others;
+        std::ranges::transform(checkpoint->alternatives, std::back_inserter(others), &Alternative::label);
+        note(fmt::format("Opened {}. Also there: {}.", entry.lexically_relative(checkpoint->origin).string(),
+                         listSome(others)));
+    }
+    std::vector<std::string> missing;
+    for (const Finding& finding : checkpoint->findings) {
+        if (finding.id == "missing-shard") {
+            missing.push_back(finding.file);
+        } else if (finding.severity != Severity::Note || finding.id == "skipped-text") {
+            note(fmt::format("{}: {} {}", finding.file, finding.message, finding.remedy));
+        }
+    }
+    if (!missing.empty()) {
+        note(fmt::format("Missing {} of {}: {}.", missing.size(), countOf(checkpoint->shards.size(), "shard"),
+                         listSome(missing, 2)));
+    }
+    return checkpoint;
+}
+
+void Console::note(std::string_view text)
+{
+    errors() << "note: " << printable(text) << '\n';
+}
+
+void Console::fail(const Problem& problem)
+{
+    errors() << "error: " << printable(problem.headline()) << '\n';
+    if (!problem.remedy.empty()) {
+        m_errors << "       " << printable(problem.remedy) << '\n';
+    }
+}
+
+void Console::finish()
+{
+    if (!out().flush()) {
+        throw Error({.code = ErrorCode::Io,
+                     .cause = "The results could not be written to standard output.",
+                     .remedy = "Check that the disk is not full."});
+    }
+}
+
+void Console::showProgress(const Progress& progress)
+{
+    constexpr auto interval = std::chrono::milliseconds(200);
+    const std::scoped_lock lock(m_mutex);
+    if (Clock::now() - m_lastShown < interval || progress.total == 0) {
+        return;
+    }
+    m_lastShown = Clock::now();
+    m_progressIsShown = true;
+    m_errors << fmt::format("\r\x1B[K{} {:.0f}%", progress.stage,
+                            100.0 * static_cast<double>(progress.done) / static_cast<double>(progress.total))
+             << std::flush;
+}
+
+void Console::clearProgress()
+{
+    const std::scoped_lock lock(m_mutex);
+    if (std::exchange(m_progressIsShown, false)) {
+        m_errors << "\r\x1B[K" << std::flush;
+    }
+}
+
+} // namespace shardwright::cli

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "shardwright/base/monitor.h"
+#include "shardwright/checkpoint/checkpoint.h"
+
+#include <chrono>
+#include <iosfwd>
+#include <mutex>
+
+namespace shardwright::cli {
+
+/// The program's streams. Results go to `out`; notes, errors and progress go to `errors`.
+class Console {
+public:
+    Console(std::istream& in, std::ostream& out, std::ostream& errors, bool showsProgress);
+
+    std::ostream& out();
+    std::ostream& errors();
+    const Monitor& monitor() const { return m_monitor; }
+
+    /// The bytes of a file, or of standard input for "-".
+    std::string readInput(const std::string& path);
+    /// Opens a checkpoint, and says which one it took and what is damaged.
+    CheckpointPtr open(const std::string& path);
+
+    void note(std::string_view text);
+    void fail(const Problem& problem);
+    /// Throws if the results could not be written.
+    void finish();
+
+private:
+    using Clock = std::chrono::steady_clock;
+
+    void showProgress(const Progress& progress);
+    void clearProgress();
+
+    std::istream& m_in;
+    std::ostream& m_out;
+    std::ostream& m_errors;
+    Monitor m_monitor;
+    std::mutex m_mutex;
+    Clock::time_point m_lastShown = Clock::now();
+    bool m_progressIsShown = false;
+};
+
+} // namespace shardwright::cli

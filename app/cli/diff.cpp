@@ -1,0 +1,119 @@
+#include "command.h"
+#include "json_output.h"
+#include "shardwright/analysis/diff_tree.h"
+#include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
+#include "shardwright/save/save.h"
+#include "text_output.h"
+
+#include <fmt/format.h>
+
+#include <ostream>
+
+namespace shardwright::cli {
+namespace {
+
+DiffStates changedStates()
+{
+    DiffStates states;
+    states.add(DiffState::Shape);
+    states.add(DiffState::DType);
+    return states;
+}
+
+OrderedJson diffJson(const Diff& diff)
+{
+    const auto form = [](const Tensor& tensor) {
+        return OrderedJson{{"dtype", orNull(dtypeText(tensor.dtype))}, {"shape", orNull(tensor.shape)}};
+    };
+    OrderedJson changed = OrderedJson::array();
+    std::vector<std::pair<std::string_view, std::string_view>> renames;
+    for (const DiffRow& row : diff.rows) {
+        if (row.states.intersects(changedStates())) {
+            changed.push_back({{"name", row.left->name}, {"a", form(*row.left)}, {"b", form(*row.right)}});
+        }
+        if (row.states.has(DiffState::Renamed)) {
+            renames.emplace_back(row.left->name, row.name);
+        }
+    }
+    OrderedJson json{{"only_a", namesOnlyIn(*diff.left, *diff.right)},
+                     {"only_b", namesOnlyIn(*diff.right, *diff.left)}};
+    json["changed"] = std::move(changed);
+    json["rules"] = rulesJson(diff.rules);
+    json["renames"] = objectJson(renames);
+    return json;
+}
+
+void printChanged(Console& console, const std::shared_ptr<const Diff>& diff)
+{
+    const DiffTree tree = buildDiffTree(diff, {.states = changedStates()}, console.monitor());
+    const auto form = [](const Tensor& tensor) { return dtypeText(tensor.dtype) + " " + shapeText(tensor.shape); };
+    Table table("llll");
+    for (std::uint32_t key = 0; key < tree.positions.size(); ++key) {
+        if (const KeyTree::NodeId leaf = tree.keys.leafOf(key); tree.keys.members(leaf).front().begin == key) {
+            table.add({tree.keys.path(leaf), form(*tree.row(key).left), "→", form(*tree.row(key).right)});
+        }
+    }
+    if (!tree.positions.empty()) {
+        table.print(console.out() << "\nShapes and dtypes, left → right\n", "    ");
+    }
+}
+
+void printDiff(Console& console, const std::shared_ptr<const Diff>& diff)
+{
+    std::vector<std::string> counts;
+    for (const DiffState state : allDiffStates) {
+        if (const std::size_t count = diff->count(state); count > 0) {
+            counts.push_back(fmt::format("{} {}", diffStateName(state), groupDigits(count)));
+        }
+    }
+    Table heading("ll");
+    heading.add({"Left (A)", diff->left->origin.string()});
+    heading.add({"Right (B)", diff->right->origin.string()});
+    heading.add({"Keys", diff->hasDifferences() ? join(counts, ", ")
+                                                : "no differences in " + countOf(diff->rows.size(), "key") +
+                                                      "; values were not compared"});
+    heading.print(console.out());
+    for (Suggestion& suggestion : suggestFor(*diff)) {
+        if (suggestion.state == DiffState::Shape) {
+            suggestion.evidence.clear(); // The table below has them, with their shapes.
+        }
+        printSuggestion(console.out(), suggestion);
+    }
+    printChanged(console, diff);
+}
+
+} // namespace
+
+Action diffCommand(Arguments& arguments)
+{
+    struct Options {
+        std::string left;
+        std::string right;
+        std::string recipe;
+        bool json = false;
+    };
+    auto options = std::make_shared<Options>();
+    arguments.positional("A", options->left, "The checkpoint to fix");
+    arguments.positional("B", options->right, "The reference: a checkpoint, an index, a key list or an outline");
+    arguments.option("--save-recipe", "FILE", options->recipe, "Save the suggested renames, for the apply command");
+    arguments.json(options->json);
+    arguments.footer("Exit status: 0 if the two have the same keys, shapes and dtypes; 1 if not.");
+    return [options](Console& console) {
+        const CheckpointPtr left = console.open(options->left);
+        const auto diff =
+            std::make_shared<const Diff>(diffCheckpoints(left, console.open(options->right), console.monitor()));
+        if (!options->recipe.empty()) {
+            saveTextFile(options->recipe, recipeJson(diff->recipe()));
+            console.note(fmt::format("Saved {} to {}", countOf(diff->rules.size(), "step"), options->recipe));
+        }
+        if (options->json) {
+            printJson(console.out(), diffJson(*diff));
+        } else {
+            printDiff(console, diff);
+        }
+        return diff->hasDifferences() ? exitFound : exitDone;
+    };
+}
+
+} // namespace shardwright::cli

@@ -1,0 +1,71 @@
+#include "command.h"
+#include "shardwright/analysis/hashes.h"
+#include "shardwright/base/text.h"
+#include "shardwright/edit/select.h"
+#include "shardwright/formats/outline/outline.h"
+#include "text_output.h"
+
+#include <ostream>
+
+namespace shardwright::cli {
+namespace {
+
+std::vector<TensorPtr> selectOrNone(Console& console, const Checkpoint& checkpoint,
+                                    std::span<const std::string> patterns)
+{
+    std::vector<std::string> matching;
+    for (const std::string& pattern : patterns) {
+        try {
+            selectTensors(checkpoint, {&pattern, 1});
+            matching.push_back(pattern);
+        } catch (const Error& error) {
+            if (error.code() != ErrorCode::NoMatch) {
+                throw;
+            }
+            console.note(error.what()); // For a listing, finding nothing is an answer.
+        }
+    }
+    return matching.empty() && !patterns.empty() ? std::vector<TensorPtr>() : selectTensors(checkpoint, matching);
+}
+
+} // namespace
+
+Action lsCommand(Arguments& arguments)
+{
+    struct Options {
+        std::string path;
+        std::vector<std::string> patterns;
+        bool sha256 = false;
+        bool json = false;
+    };
+    auto options = std::make_shared<Options>();
+    arguments.path(options->path);
+    arguments.repeatable("--match", "PATTERN", options->patterns, "Only tensors that match, as in '**.{q,k}_proj.*'");
+    arguments.flag("--sha256", options->sha256, "Read the data, and hash each tensor");
+    arguments.json(options->json);
+    arguments.footer(
+        "Saved to a file, the JSON is an outline: it opens and compares like the checkpoint, without the weights.");
+    return [options](Console& console) {
+        const CheckpointPtr checkpoint = console.open(options->path);
+        const std::vector<TensorPtr> tensors = selectOrNone(console, *checkpoint, options->patterns);
+        const auto hashes = options->sha256 ? sha256Of(tensors, console.monitor()) : std::vector<std::string>();
+        if (options->json) {
+            console.out() << writeOutline(*checkpoint, tensors, hashes);
+            return exitDone;
+        }
+        Table table("lllrll");
+        for (std::size_t i = 0; i < tensors.size(); ++i) {
+            const Tensor& tensor = *tensors[i];
+            table.add({tensor.name, dtypeText(tensor.dtype), shapeText(tensor.shape), bytesText(tensor.bytes()),
+                       checkpoint->shards.size() > 1 ? std::string(checkpoint->fileOf(tensor)) : "",
+                       hashes.empty() ? "" : hashes[i]});
+        }
+        table.print(console.out());
+        for (const Tie& tie : checkpoint->ties) {
+            console.note("Tied: " + join(tie, " = "));
+        }
+        return exitDone;
+    };
+}
+
+} // namespace shardwright::cli

@@ -1,0 +1,32 @@
+#include "program.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+
+namespace {
+
+const shardwright::Monitor* interruptible = nullptr; // NOLINT(*-avoid-non-const-global-variables): for the handler
+
+/// The first signal cancels, so that a save can clean up. A second one kills.
+extern "C" void onInterrupt(int number)
+{
+    interruptible->cancel();
+    (void)std::signal(number, SIG_DFL);
+}
+
+} // namespace
+
+int main(int argc, char** argv)
+{
+    shardwright::cli::Console console(std::cin, std::cout, std::cerr, ::isatty(STDERR_FILENO) != 0);
+    interruptible = &console.monitor();
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+        if (std::signal(number, onInterrupt) == SIG_IGN) { // Under nohup, or in the background.
+            (void)std::signal(number, SIG_IGN);
+        }
+    }
+    (void)std::signal(SIGXFSZ, SIG_IGN); // A file size limit then fails the write, as a full disk does.
+    return shardwright::cli::run({argv + 1, argv + argc}, console);
+}

@@ -1,0 +1,111 @@
+#include "program.h"
+
+#include "command.h"
+#include "shardwright/base/text.h"
+
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+#include <array>
+
+namespace shardwright::cli {
+namespace {
+
+struct CommandEntry {
+    const char* name;
+    const char* summary;
+    Action (*declare)(Arguments&);
+};
+
+constexpr auto commandEntries = std::to_array<CommandEntry>({
+    {"info", "Summarise a checkpoint: format, parameters, size, shards", infoCommand},
+    {"ls", "List the tensors; with --json, print an outline", lsCommand},
+    {"tree", "Show the tensors as a tree, with identical layers folded", treeCommand},
+    {"diff", "Compare keys, shapes and dtypes, and suggest the renames from A to B", diffCommand},
+    {"rename", "Rename tensors by a pattern, and save the result", renameCommand},
+    {"apply", "Run the steps of a recipe, and save the result", applyCommand},
+});
+
+constexpr const char* programFooter = R"(Fix a checkpoint whose keys do not match a reference:
+  shardwright-cli diff broken/ reference/ --save-recipe fix.json
+  shardwright-cli apply fix.json broken/ -o fixed/
+
+'shardwright-cli COMMAND --help' explains one command.
+Exit status: 0 done; 1 differences or faults found; 2 it could not be done.)";
+
+} // namespace
+
+void Arguments::positional(const std::string& name, std::string& value, const std::string& help)
+{
+    m_app.add_option(name, value, help)->required()->type_name("");
+}
+
+void Arguments::flag(const std::string& name, bool& value, const std::string& help)
+{
+    m_app.add_flag(name, value, help);
+}
+
+void Arguments::option(const std::string& name, const std::string& placeholder, std::string& value,
+                       const std::string& help)
+{
+    m_app.add_option(name, value, help)->type_name(placeholder);
+}
+
+void Arguments::repeatable(const std::string& name, const std::string& placeholder, std::vector<std::string>& values,
+                           const std::string& help)
+{
+    m_app.add_option(name, values, help)->type_name(placeholder)->allow_extra_args(false);
+}
+
+void Arguments::footer(const std::string& text)
+{
+    m_app.footer(text);
+}
+
+void Arguments::path(std::string& value)
+{
+    positional("PATH", value, "A model folder, a weights file, an index, a key list or an outline");
+}
+
+void Arguments::json(bool& value)
+{
+    flag("--json", value, "Print one JSON object");
+}
+
+int run(std::vector<std::string> arguments, Console& console)
+{
+    CLI::App app("Inspect, compare and fix ML checkpoints without loading them.", "shardwright-cli");
+    app.set_version_flag("--version", SHARDWRIGHT_VERSION);
+    app.require_subcommand(0, 1);
+    std::vector<std::pair<CLI::App*, Action>> commands;
+    for (const CommandEntry& entry : commandEntries) {
+        CLI::App* command = app.add_subcommand(entry.name, entry.summary)->group("Commands");
+        Arguments declared(*command);
+        commands.emplace_back(command, entry.declare(declared));
+    }
+    app.footer(programFooter);
+    try {
+        std::ranges::reverse(arguments); // CLI11 takes them from the back.
+        app.parse(arguments);
+        for (const auto& [command, action] : commands) {
+            if (command->parsed()) {
+                const int status = action(console);
+                console.finish();
+                return status;
+            }
+        }
+        console.errors() << app.help();
+    } catch (const CLI::Success& request) {
+        return app.exit(request, console.out(), console.errors());
+    } catch (const CLI::ParseError& error) {
+        const auto used = app.get_subcommands();
+        console.fail(
+            {.cause = error.what(),
+             .remedy = "See 'shardwright-cli " + (used.empty() ? "" : used.front()->get_name() + " ") + "--help'."});
+    } catch (const std::exception&) {
+        console.fail(currentProblem());
+    }
+    return exitFailed;
+}
+
+} // namespace shardwright::cli

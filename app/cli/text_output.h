@@ -1,0 +1,33 @@
+#pragma once
+
+#include "shardwright/analysis/suggestions.h"
+
+#include <iosfwd>
+
+/// The pieces of text that several commands print. All of them escape control characters.
+namespace shardwright::cli {
+
+class Table {
+public:
+    /// One letter a column: `l` for left, `r` for right.
+    explicit Table(std::string_view alignment) : m_alignment(alignment), m_widths(alignment.size()) {}
+
+    void add(std::vector<std::string> cells);
+    /// Columns that are empty in every row take no room.
+    void print(std::ostream& out, std::string_view indent = {}) const;
+
+private:
+    std::string_view m_alignment;
+    std::vector<std::size_t> m_widths;
+    std::vector<std::vector<std::string>> m_rows;
+};
+
+/// Empty where the value is unknown.
+std::string dtypeText(const std::optional<DType>& dtype);
+std::string shapeText(const std::optional<Shape>& shape);
+std::string bytesText(MaybeSize bytes);
+
+void printInfo(std::ostream& out, const Checkpoint& checkpoint);
+void printSuggestion(std::ostream& out, const Suggestion& suggestion);
+
+} // namespace shardwright::cli

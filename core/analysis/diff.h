@@ -1,0 +1,62 @@
+#pragma once
+
+#include "shardwright/analysis/rule_inference.h"
+#include "shardwright/edit/recipe.h"
+
+#include <array>
+
+namespace shardwright {
+
+enum class DiffState : std::uint8_t { Renamed, OnlyLeft, OnlyRight, Shape, DType, Same };
+
+inline constexpr std::array allDiffStates{DiffState::Renamed, DiffState::OnlyLeft, DiffState::OnlyRight,
+                                          DiffState::Shape,   DiffState::DType,    DiffState::Same};
+
+std::string_view diffStateName(DiffState state);
+
+/// A set of states: a pair can be renamed and have another dtype too.
+class DiffStates {
+public:
+    bool has(DiffState state) const { return (m_bits >> static_cast<unsigned>(state) & 1U) != 0; }
+    void add(DiffState state) { m_bits |= 1U << static_cast<unsigned>(state); }
+    void add(DiffStates other) { m_bits |= other.m_bits; }
+    bool isEmpty() const { return m_bits == 0; }
+    bool intersects(DiffStates other) const { return (m_bits & other.m_bits) != 0; }
+    unsigned bits() const { return m_bits; }
+
+private:
+    unsigned m_bits = 0;
+};
+
+/// A tensor and its counterpart. One of the two may be null.
+struct DiffRow {
+    const Tensor* left = nullptr;
+    const Tensor* right = nullptr;
+    /// The name after the suggested rules.
+    std::string name;
+    DiffStates states;
+};
+
+/// Two checkpoints side by side, paired through the rules that would bring the left keys to the right ones.
+struct Diff {
+    CheckpointPtr left;
+    CheckpointPtr right;
+    /// In natural order of their names.
+    std::vector<DiffRow> rows;
+    std::vector<InferredRule> rules;
+
+    std::size_t count(DiffState state) const;
+    bool hasDifferences() const { return count(DiffState::Same) != rows.size(); }
+    /// The rules as steps. It drops nothing.
+    Recipe recipe() const;
+};
+
+/// Compares keys, shapes and dtypes. A shape or a dtype that is unknown is no difference.
+Diff diffCheckpoints(CheckpointPtr left, CheckpointPtr right, const Monitor& monitor = {});
+
+/// The names that only `checkpoint` has, before any rule.
+std::vector<std::string_view> namesOnlyIn(const Checkpoint& checkpoint, const Checkpoint& other);
+
+std::vector<KeyFacts> keyFactsOf(const Checkpoint& checkpoint);
+
+} // namespace shardwright

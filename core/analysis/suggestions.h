@@ -1,0 +1,32 @@
+#pragma once
+
+#include "shardwright/analysis/diff.h"
+
+namespace shardwright {
+
+/// Something to tell the user, in plain words, and the steps that would act on it.
+struct Suggestion {
+    enum class Kind : std::uint8_t {
+        Fix,      ///< The steps bring the checkpoint closer to what is wanted, and lose nothing.
+        Leftover, ///< The steps drop tensors, so the user should look first.
+        Remark,   ///< There are no steps.
+    };
+
+    Kind kind = Kind::Remark;
+    std::string title;
+    std::string reason;
+    /// The rule, or the keys concerned, in pattern syntax.
+    std::vector<std::string> evidence;
+    std::optional<Confidence> confidence;
+    Recipe steps;
+    /// The rows of a diff that it is about.
+    std::optional<DiffState> state;
+};
+
+/// One for each rule. Its steps include the earlier rules if it needs them.
+std::vector<Suggestion> suggestRules(std::span<const InferredRule> rules);
+
+/// The rules, and then what they leave over.
+std::vector<Suggestion> suggestFor(const Diff& diff);
+
+} // namespace shardwright

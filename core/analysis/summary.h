@@ -1,0 +1,38 @@
+#pragma once
+
+#include "shardwright/checkpoint/checkpoint.h"
+
+namespace shardwright {
+
+struct DTypeShare {
+    DType dtype;
+    std::uint64_t bytes = 0;
+    std::size_t tensors = 0;
+};
+
+struct ShardSummary {
+    std::size_t tensors = 0;
+    MaybeSize bytes = 0;
+};
+
+/// The answer to "what is this?". Text is empty, and a number absent, where the checkpoint does not tell.
+struct Summary {
+    std::string format;
+    std::string architecture;
+    /// Scales and zero points are left out and a tie counts once. Unknown if weights are packed.
+    MaybeSize parameters;
+    /// Of the tensors, or as the index declares it if their sizes are unknown.
+    MaybeSize bytes;
+    std::vector<std::string> quantization;
+    /// Largest first.
+    std::vector<DTypeShare> dtypes;
+    /// One for each of the checkpoint's shards.
+    std::vector<ShardSummary> shards;
+};
+
+Summary summarize(const Checkpoint& checkpoint);
+
+/// What each of the checkpoint's tensors adds to `Summary::parameters`.
+std::vector<MaybeSize> parameterCounts(const Checkpoint& checkpoint);
+
+} // namespace shardwright

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "shardwright/base/monitor.h"
+#include "shardwright/checkpoint/checkpoint.h"
+#include "shardwright/checkpoint/filter.h"
+#include "shardwright/keys/key_tree.h"
+
+namespace shardwright {
+
+/// Sums over all the tensors that a node stands for.
+struct NodeTotals {
+    std::uint32_t tensors = 0;
+    std::uint32_t renamed = 0;
+    MaybeSize parameters = 0;
+    MaybeSize bytes = 0;
+    /// Set if all have the same.
+    std::optional<DType> dtype;
+    /// The lowest and the highest shard. `lastShard` is below `firstShard` if none is known.
+    std::uint32_t firstShard = UINT32_MAX;
+    std::uint32_t lastShard = 0;
+};
+
+enum class SortKey : std::uint8_t { Name, Shape, DType, Parameters, Bytes, Shard };
+
+struct TreeOptions {
+    TensorFilter filter;
+    TreeLayout layout = TreeLayout::Folded;
+    SortKey sortKey = SortKey::Name;
+    bool descending = false;
+};
+
+/// A checkpoint's tensors, filtered, folded, summed and sorted: all that a view needs, finished.
+struct TensorTree {
+    CheckpointPtr checkpoint;
+    /// For each key of the tree, its position in the checkpoint's tensors.
+    std::vector<std::uint32_t> positions;
+    KeyTree keys;
+    /// One for each node.
+    std::vector<NodeTotals> totals;
+
+    const Tensor& tensor(std::uint32_t key) const { return *checkpoint->tensors[positions[key]]; }
+    /// The first tensor under a node that has any.
+    const Tensor& firstTensor(KeyTree::NodeId node) const { return tensor(keys.members(node).front().begin); }
+};
+
+TensorTree buildTensorTree(CheckpointPtr checkpoint, const TreeOptions& options = {}, const Monitor& monitor = {});
+
+/// Equal for tensors of the same dtype and shape.
+std::uint64_t formSignature(const Tensor& tensor);
+
+} // namespace shardwright

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+namespace shardwright {
+
+enum class ErrorCode {
+    NotFound,
+    Io,
+    BadInput,
+    Unsupported,
+    TooLarge,
+    BadPattern,
+    BadRecipe,
+    NoMatch,
+    Collision,
+    NoData,
+    SourceChanged,
+    TargetExists,
+    Overlap,
+    NoSpace,
+    Cancelled,
+};
+
+/// What went wrong, where, and what the user can do about it. `file`, `tensor` and `remedy` may be empty.
+struct Problem {
+    ErrorCode code = ErrorCode::BadInput;
+    std::string cause;
+    std::string file;
+    std::string tensor;
+    std::string remedy;
+
+    /// The place and the cause on one line, without the remedy.
+    std::string headline() const;
+};
+
+/// The one exception type that the core throws.
+class Error : public std::runtime_error {
+public:
+    explicit Error(Problem problem);
+
+    const Problem& problem() const noexcept { return *m_problem; }
+    ErrorCode code() const noexcept { return m_problem->code; }
+
+private:
+    std::shared_ptr<const Problem> m_problem; // Shared, so that copying the exception cannot throw.
+};
+
+/// Describes the exception being handled, whatever its type. Call it only inside a `catch` block.
+Problem currentProblem();
+
+} // namespace shardwright

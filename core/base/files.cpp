@@ -1,0 +1,72 @@
+#include "shardwright/base/files.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <random>
+
+namespace shardwright {
+
+namespace fs = std::filesystem;
+
+Path makeUniqueFolder(const Path& parent, const std::string& prefix)
+{
+    std::random_device random;
+    while (true) {
+        Path folder = parent / fmt::format("{}{:08x}", prefix, random());
+        if (fs::create_directory(folder)) {
+            return folder;
+        }
+    }
+}
+
+MaybeSize freeSpace(const Path& path)
+{
+    std::error_code error;
+    Path existing = absolutePath(path);
+    while (!fs::exists(existing, error) && existing.has_relative_path()) {
+        existing = existing.parent_path();
+    }
+    const fs::space_info space = fs::space(existing, error);
+    // Some network and FUSE file systems report zero for everything.
+    return error || space.capacity == 0 ? MaybeSize() : MaybeSize(space.available);
+}
+
+Path absolutePath(const Path& path)
+{
+    Path result;
+    for (const Path& part : fs::absolute(path.empty() ? Path(".") : path)) {
+        if (part == "..") {
+            std::error_code error;
+            result = (fs::is_symlink(result, error) ? fs::weakly_canonical(result, error) : result).parent_path();
+        } else if (!part.empty() && part != ".") {
+            result /= part;
+        }
+    }
+    return result;
+}
+
+bool isWithin(const Path& inner, const Path& outer)
+{
+    const auto resolve = [](const Path& path) {
+        std::error_code error;
+        const Path resolved = fs::weakly_canonical(absolutePath(path), error);
+        return absolutePath(error ? path : resolved);
+    };
+    const Path a = resolve(inner);
+    const Path b = resolve(outer);
+    return std::mismatch(b.begin(), b.end(), a.begin(), a.end()).first == b.end();
+}
+
+bool staysInFolder(std::string_view name)
+{
+    const bool hasDrive = name.size() > 1 && name[1] == ':';
+    if (name.empty() || name.front() == '/' || hasDrive || name.find('\\') != std::string_view::npos ||
+        name.find('\0') != std::string_view::npos) {
+        return false;
+    }
+    const Path path(name);
+    return std::find(path.begin(), path.end(), Path("..")) == path.end();
+}
+
+} // namespace shardwright

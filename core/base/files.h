@@ -1,0 +1,63 @@
+#pragma once
+
+#include "shardwright/base/byte_source.h"
+#include "shardwright/base/checked.h"
+
+#include <filesystem>
+#include <memory>
+#include <span>
+
+/// The seam to the operating system. files_posix.cpp implements it.
+namespace shardwright {
+
+using Path = std::filesystem::path;
+
+/// A regular file, or a link to one. However many are open, they share a few descriptors. The source remembers the
+/// file's identity, size and time, and refuses to read once they change.
+SourcePtr openFile(const Path& path);
+
+/// A file that did not exist before, written at any offset.
+class OutputFile {
+public:
+    /// Errors name the file as `shownAs`, since `path` is usually a staging name that means nothing to the user.
+    OutputFile(const Path& path, std::string shownAs);
+    OutputFile(const OutputFile&) = delete;
+    OutputFile& operator=(const OutputFile&) = delete;
+    ~OutputFile();
+
+    void write(std::uint64_t offset, std::span<const std::byte> bytes);
+    /// Copies inside the kernel, or shares the blocks, where the file systems allow it.
+    void copy(std::uint64_t offset, const ByteRange& from);
+    /// Returns once everything written is on the disk.
+    void sync();
+
+private:
+    void startWriteback(std::uint64_t size);
+
+    std::string m_name;
+    int m_descriptor = -1;
+    std::uint64_t m_unflushed = 0;
+};
+
+/// Makes the folder's entries durable.
+void syncFolder(const Path& folder);
+
+/// Renames without ever replacing `to`.
+void renameNew(const Path& from, const Path& to);
+
+/// Creates a folder in `parent` whose name is `prefix` and a random ending.
+Path makeUniqueFolder(const Path& parent, const std::string& prefix);
+
+/// Bytes that the user may still write where `path` is, or would be.
+MaybeSize freeSpace(const Path& path);
+
+/// Absolute, without `.`, `..` or a final separator. Links stay unresolved unless a `..` follows one.
+Path absolutePath(const Path& path);
+
+/// Whether `inner` is `outer` or lies inside it, once links are resolved. Neither has to exist.
+bool isWithin(const Path& inner, const Path& outer);
+
+/// Whether a name from an index or a manifest stays inside its folder on every platform.
+bool staysInFolder(std::string_view name);
+
+} // namespace shardwright

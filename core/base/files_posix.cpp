@@ -1,0 +1,294 @@
+#include "shardwright/base/error.h"
+#include "shardwright/base/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <mutex>
+#include <vector>
+
+namespace shardwright {
+namespace {
+
+[[noreturn]] void throwSystemError(std::string_view action, const std::string& file, int number = errno)
+{
+    Problem problem{.code = ErrorCode::Io,
+                    .cause = std::string(action) + ": " + std::generic_category().message(number) + ".",
+                    .file = file,
+                    .remedy = "Check the path and the disk, then try again."};
+    if (number == ENOENT) {
+        problem.code = ErrorCode::NotFound;
+        problem.remedy = "Check the path.";
+    } else if (number == ENOSPC || number == EDQUOT || number == EFBIG) {
+        problem.code = ErrorCode::NoSpace;
+        problem.remedy = "Free some space, or save to another disk.";
+    } else if (number == EACCES || number == EPERM || number == EROFS) {
+        problem.remedy = "Change its permissions, or choose another place.";
+    } else if (number == EEXIST || number == ENOTEMPTY) {
+        problem.code = ErrorCode::TargetExists;
+        problem.remedy = "Choose another name.";
+    }
+    throw Error(problem);
+}
+
+class Descriptor {
+public:
+    // Without O_NONBLOCK, opening a FIFO would wait for a writer.
+    explicit Descriptor(const Path& path) : m_number(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK))
+    {
+        if (m_number < 0) {
+            throwSystemError("It cannot be opened", path.string());
+        }
+    }
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+    ~Descriptor() { ::close(m_number); }
+
+    int number() const { return m_number; }
+
+private:
+    int m_number;
+};
+
+/// Keeps the descriptors opened last alive. Everything else holds them weakly, or only for the length of one call.
+class DescriptorPool {
+public:
+    static DescriptorPool& instance()
+    {
+        static DescriptorPool pool;
+        return pool;
+    }
+
+    void keep(std::shared_ptr<Descriptor> descriptor)
+    {
+        constexpr std::size_t capacity = 32;
+        const std::scoped_lock lock(m_mutex);
+        if (m_kept.size() == capacity) {
+            m_kept.erase(m_kept.begin());
+        }
+        m_kept.push_back(std::move(descriptor));
+    }
+
+    void release(const std::shared_ptr<Descriptor>& descriptor)
+    {
+        const std::scoped_lock lock(m_mutex);
+        std::erase(m_kept, descriptor);
+    }
+
+private:
+    std::mutex m_mutex;
+    std::vector<std::shared_ptr<Descriptor>> m_kept;
+};
+
+struct FileIdentity {
+    dev_t device = 0;
+    ino_t inode = 0;
+    off_t size = 0;
+    time_t seconds = 0;
+    long nanoseconds = 0;
+
+    bool operator==(const FileIdentity&) const = default;
+};
+
+FileIdentity identify(const Descriptor& descriptor, const Path& path)
+{
+    struct stat status{};
+    if (::fstat(descriptor.number(), &status) != 0) {
+        throwSystemError("It cannot be examined", path.string());
+    }
+    if (!S_ISREG(status.st_mode)) {
+        throw Error({.code = ErrorCode::Io,
+                     .cause = "It is a folder, a pipe or a device, where a regular file is needed.",
+                     .file = path.string(),
+                     .remedy = "Put the file itself there."});
+    }
+#ifdef __APPLE__
+    const timespec time = status.st_mtimespec;
+#else
+    const timespec time = status.st_mtim;
+#endif
+    return {status.st_dev, status.st_ino, status.st_size, time.tv_sec, time.tv_nsec};
+}
+
+class LocalFile final : public ByteSource {
+public:
+    explicit LocalFile(Path path) : m_path(std::move(path)), m_identity(identify(*descriptor(), m_path)) {}
+    LocalFile(const LocalFile&) = delete;
+    LocalFile& operator=(const LocalFile&) = delete;
+    ~LocalFile() override { DescriptorPool::instance().release(m_descriptor.lock()); }
+
+    std::string name() const override { return m_path.string(); }
+    std::uint64_t size() const override { return static_cast<std::uint64_t>(m_identity.size); }
+
+    std::shared_ptr<Descriptor> descriptor() const
+    {
+        const std::scoped_lock lock(m_mutex);
+        auto open = m_descriptor.lock();
+        if (!open) {
+            open = std::make_shared<Descriptor>(m_path);
+            m_descriptor = open;
+            DescriptorPool::instance().keep(open);
+        }
+        return open;
+    }
+
+    /// Called after a read, so that a change during the read is caught too.
+    void requireUnchanged(const Descriptor& open, bool readEverything) const
+    {
+        if (!readEverything || identify(open, m_path) != m_identity) {
+            throw Error({.code = ErrorCode::SourceChanged,
+                         .cause = "It has changed since it was opened.",
+                         .file = name(),
+                         .remedy = "Wait until nothing is writing to it, then open the checkpoint again."});
+        }
+    }
+
+private:
+    void readInside(std::uint64_t offset, std::span<std::byte> out) const override
+    {
+        const auto open = descriptor();
+        while (!out.empty()) {
+            const ssize_t count = ::pread(open->number(), out.data(), out.size(), static_cast<off_t>(offset));
+            if (count == 0) {
+                break;
+            }
+            if (count > 0) {
+                offset += static_cast<std::uint64_t>(count);
+                out = out.subspan(static_cast<std::size_t>(count));
+            } else if (errno != EINTR) {
+                throwSystemError("It cannot be read", name());
+            }
+        }
+        requireUnchanged(*open, out.empty());
+    }
+
+    Path m_path;
+    mutable std::mutex m_mutex;
+    mutable std::weak_ptr<Descriptor> m_descriptor;
+    FileIdentity m_identity;
+};
+
+/// Returns how much the kernel copied. The caller copies the rest, and in doing so meets any real error again.
+std::uint64_t copyInKernel([[maybe_unused]] int target, [[maybe_unused]] std::uint64_t offset,
+                           [[maybe_unused]] const ByteRange& from)
+{
+    std::uint64_t copied = 0;
+#ifdef __linux__
+    if (const auto* file = dynamic_cast<const LocalFile*>(from.source.get())) {
+        const auto open = file->descriptor();
+        auto in = static_cast<off_t>(from.offset);
+        auto out = static_cast<off_t>(offset);
+        while (copied < from.size) {
+            const ssize_t count = ::copy_file_range(open->number(), &in, target, &out, from.size - copied, 0);
+            if (count <= 0) {
+                break;
+            }
+            copied += static_cast<std::uint64_t>(count);
+        }
+        file->requireUnchanged(*open, true);
+    }
+#endif
+    return copied;
+}
+
+} // namespace
+
+SourcePtr openFile(const Path& path)
+{
+    return std::make_shared<LocalFile>(path);
+}
+
+OutputFile::OutputFile(const Path& path, std::string shownAs)
+    : m_name(std::move(shownAs)), m_descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666))
+{
+    if (m_descriptor < 0) {
+        throwSystemError("It cannot be created", m_name);
+    }
+}
+
+OutputFile::~OutputFile()
+{
+    ::close(m_descriptor);
+}
+
+void OutputFile::write(std::uint64_t offset, std::span<const std::byte> bytes)
+{
+    const std::size_t size = bytes.size();
+    while (!bytes.empty()) {
+        const ssize_t count = ::pwrite(m_descriptor, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+        if (count > 0) {
+            offset += static_cast<std::uint64_t>(count);
+            bytes = bytes.subspan(static_cast<std::size_t>(count));
+        } else if (count == 0 || errno != EINTR) {
+            throwSystemError("It cannot be written", m_name, count == 0 ? EIO : errno);
+        }
+    }
+    startWriteback(size);
+}
+
+void OutputFile::copy(std::uint64_t offset, const ByteRange& from)
+{
+    std::uint64_t done = copyInKernel(m_descriptor, offset, from);
+    startWriteback(done);
+    constexpr std::uint64_t blockBytes = 512ULL << 10;
+    std::vector<std::byte> block(std::min(blockBytes, from.size - done));
+    while (done < from.size) {
+        const auto part = std::span(block).first(std::min(blockBytes, from.size - done));
+        from.source->read(from.offset + done, part);
+        write(offset + done, part);
+        done += part.size();
+    }
+}
+
+/// Keeps the disk busy while we are still copying, so that the final sync has little left to wait for.
+void OutputFile::startWriteback(std::uint64_t size)
+{
+    constexpr std::uint64_t batchBytes = 32ULL << 20;
+    m_unflushed += size;
+    if (m_unflushed >= batchBytes) {
+        m_unflushed = 0;
+#ifdef __linux__
+        ::sync_file_range(m_descriptor, 0, 0, SYNC_FILE_RANGE_WRITE); // Only a hint: sync() reports the errors.
+#endif
+    }
+}
+
+void OutputFile::sync()
+{
+    if (::fsync(m_descriptor) != 0) {
+        throwSystemError("It cannot be written to the disk", m_name);
+    }
+}
+
+void syncFolder(const Path& folder)
+{
+    // EINVAL: this file system cannot sync folders.
+    if (::fsync(Descriptor(folder).number()) != 0 && errno != EINVAL) {
+        throwSystemError("It cannot be written to the disk", folder.string());
+    }
+}
+
+void renameNew(const Path& from, const Path& to)
+{
+    constexpr std::string_view action = "It cannot be put in place";
+#ifdef __linux__
+    if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) {
+        return;
+    }
+    if (errno != EINVAL && errno != ENOSYS) { // NFS, for one, has no RENAME_NOREPLACE.
+        throwSystemError(action, to.string());
+    }
+#endif
+    if (struct stat status{}; ::lstat(to.c_str(), &status) == 0) {
+        throwSystemError(action, to.string(), EEXIST);
+    }
+    if (::rename(from.c_str(), to.c_str()) != 0) {
+        throwSystemError(action, to.string());
+    }
+}
+
+} // namespace shardwright

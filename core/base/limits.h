@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+/// Bounds on what a file can make us allocate. docs/formats.md lists them for users.
+namespace shardwright::limits {
+
+inline constexpr std::uint64_t headerBytes = 100'000'000; // As in the safetensors library.
+inline constexpr std::uint64_t textBytes = 1'000'000'000;
+inline constexpr std::uint64_t configBytes = 64'000'000;
+inline constexpr std::size_t keyBytes = 4096;
+inline constexpr std::size_t rank = 64;
+inline constexpr std::size_t nesting = 128;
+
+} // namespace shardwright::limits

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace shardwright {
+
+/// Calls `work` for each index below `count`, on all cores. The first exception stops the rest and is rethrown.
+void parallelFor(std::size_t count, const std::function<void(std::size_t)>& work);
+
+} // namespace shardwright

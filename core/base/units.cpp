@@ -1,0 +1,102 @@
+#include "shardwright/base/units.h"
+
+#include "shardwright/base/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+namespace shardwright {
+namespace {
+
+std::string withThreeDigits(std::uint64_t number, std::span<const std::string_view> suffixes)
+{
+    if (number < 1000) {
+        return fmt::format("{}{}", number, suffixes.front());
+    }
+    auto value = static_cast<double>(number);
+    std::size_t step = 0;
+    while (value >= 999.5 && step + 1 < suffixes.size()) {
+        value /= 1000;
+        ++step;
+    }
+    const int decimals = static_cast<int>(value < 99.95) + static_cast<int>(value < 9.995);
+    return fmt::format("{:.{}f}{}", value, decimals, suffixes[step]);
+}
+
+MaybeSize parseWithUnit(std::string_view text, std::initializer_list<std::pair<std::string_view, double>> units)
+{
+    text = trimmed(text);
+    double value = 0;
+    const char* last = text.data() + text.size();
+    const auto [end, error] = std::from_chars(text.data(), last, value, std::chars_format::fixed);
+    const std::string typed = asciiLower(trimmed({end, last}));
+    for (const auto& [unit, factor] : units) {
+        if (error == std::errc() && typed == unit && value >= 0 && value * factor < 1.8e19) {
+            return static_cast<std::uint64_t>(std::round(value * factor));
+        }
+    }
+    return std::nullopt;
+}
+
+} // namespace
+
+std::string groupDigits(std::uint64_t value)
+{
+    std::string text = std::to_string(value);
+    for (std::size_t end = text.size(); end > 3; end -= 3) {
+        text.insert(end - 3, 1, ',');
+    }
+    return text;
+}
+
+std::string formatBytes(std::uint64_t bytes)
+{
+    constexpr std::array<std::string_view, 7> suffixes{" B", " kB", " MB", " GB", " TB", " PB", " EB"};
+    return withThreeDigits(bytes, suffixes);
+}
+
+std::string formatCount(std::uint64_t count)
+{
+    constexpr std::array<std::string_view, 5> suffixes{"", " K", " M", " B", " T"};
+    return withThreeDigits(count, suffixes);
+}
+
+std::string countOf(std::uint64_t count, std::string_view noun)
+{
+    return fmt::format("{} {}{}", groupDigits(count), noun, count == 1 ? "" : "s");
+}
+
+std::string formatDuration(double seconds)
+{
+    const auto whole = static_cast<std::uint64_t>(std::ceil(std::clamp(seconds, 0.0, 1e9)));
+    if (whole < 60) {
+        return fmt::format("{} s", whole);
+    }
+    return whole < 3600 ? fmt::format("{} min {} s", whole / 60, whole % 60)
+                        : fmt::format("{} h {} min", whole / 3600, whole / 60 % 60);
+}
+
+MaybeSize parseBytes(std::string_view text)
+{
+    return parseWithUnit(text, {{"", 1},
+                                {"b", 1},
+                                {"kb", 1e3},
+                                {"mb", 1e6},
+                                {"gb", 1e9},
+                                {"tb", 1e12},
+                                {"kib", 0x1p10},
+                                {"mib", 0x1p20},
+                                {"gib", 0x1p30},
+                                {"tib", 0x1p40}});
+}
+
+MaybeSize parseCount(std::string_view text)
+{
+    return parseWithUnit(text, {{"", 1}, {"k", 1e3}, {"m", 1e6}, {"b", 1e9}, {"t", 1e12}});
+}
+
+} // namespace shardwright

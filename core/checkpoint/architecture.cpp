@@ -1,0 +1,120 @@
+#include "shardwright/checkpoint/architecture.h"
+
+#include "shardwright/base/text.h"
+#include "shardwright/keys/key.h"
+#include "shardwright/keys/vocabulary.h"
+
+#include <algorithm>
+
+namespace shardwright {
+namespace {
+
+bool endsInModule(std::string_view tensorName, std::string_view list)
+{
+    return std::ranges::any_of(vocabulary::list(list), [&](const std::string& module) {
+        const std::string_view parent = parentKey(tensorName);
+        return lastSegment(tensorName) == "weight" && parent.ends_with(module) &&
+               (parent.size() == module.size() || isSeparator(parent[parent.size() - module.size() - 1]));
+    });
+}
+
+std::string firstInteger(const Config& config, const std::string& scope, std::initializer_list<std::string_view> keys)
+{
+    for (const std::string_view key : keys) {
+        if (std::string path = scope + std::string(key); config.integer(path)) {
+            return path;
+        }
+    }
+    return {};
+}
+
+bool holdsLayers(const LayerStack& stack)
+{
+    return vocabulary::isListed("layer_lists", lastSegment(stack.prefix));
+}
+
+bool isVisual(const LayerStack& stack)
+{
+    return contains(stack.prefix, "vision") || contains(stack.prefix, "visual");
+}
+
+} // namespace
+
+std::vector<LayerStack> layerStacks(const Checkpoint& checkpoint)
+{
+    std::vector<LayerStack> stacks;
+    for (std::size_t position = 0; position < checkpoint.tensors.size();) {
+        const std::string_view name = checkpoint.tensors[position]->name;
+        const auto segments = splitSegments(name);
+        const auto numbered = std::ranges::find_if(segments, [](auto text) { return indexValue(text).has_value(); });
+        if (numbered == segments.end()) {
+            ++position;
+            continue;
+        }
+        const std::string_view layer(name.data(), numbered->data() + numbered->size());
+        if (stacks.empty() || stacks.back().prefix != parentKey(layer)) {
+            stacks.push_back({.prefix = std::string(parentKey(layer))});
+        }
+        stacks.back().indexes.push_back(indexValue(*numbered).value_or(0));
+        position += checkpoint.under(layer).size();
+    }
+    return stacks;
+}
+
+std::string layerCountKey(const Config& config, const LayerStack& stack, std::span<const LayerStack> allStacks)
+{
+    if (!holdsLayers(stack)) {
+        return {};
+    }
+    const auto isOnly = [&](const auto& isOfKind) {
+        return isOfKind(stack) && std::ranges::count_if(allStacks, [&](const LayerStack& other) {
+                                      return holdsLayers(other) && isOfKind(other);
+                                  }) == 1;
+    };
+    if (config.has("vision_config") && isVisual(stack)) {
+        return isOnly(isVisual) ? firstInteger(config, "vision_config.", {"num_hidden_layers", "depth"}) : "";
+    }
+    if (config.boolean("is_encoder_decoder").value_or(false)) {
+        if (isOnly([](const LayerStack& other) { return contains(other.prefix, "decoder."); })) {
+            return firstInteger(config, "", {"decoder_layers", "num_decoder_layers"});
+        }
+        return isOnly([](const LayerStack& other) { return contains(other.prefix, "encoder."); })
+                   ? firstInteger(config, "", {"encoder_layers", "num_layers"})
+                   : "";
+    }
+    if (!isOnly([&](const LayerStack& other) { return !config.has("vision_config") || !isVisual(other); })) {
+        return {};
+    }
+    return firstInteger(config, config.has("text_config") ? "text_config." : "",
+                        {"num_hidden_layers", "n_layer", "n_layers"});
+}
+
+std::optional<bool> tiesEmbeddings(const Config& config)
+{
+    std::string scope;
+    for (const std::string nested : {"text_config", "decoder", "generator"}) {
+        scope = scope.empty() && !config.keys(nested).empty() ? nested + "." : scope;
+    }
+    for (const std::string& where : {scope, std::string()}) {
+        if (const auto flag = config.boolean(where + "tie_word_embeddings")) {
+            return flag;
+        }
+    }
+    const std::string type = config.string(scope + "model_type").value_or("");
+    if (vocabulary::isListed("tied_by_default", type)) {
+        return true;
+    }
+    return vocabulary::isListed("untied_by_default", type) ? std::optional(false) : std::nullopt;
+}
+
+bool isOutputHead(std::string_view tensorName)
+{
+    return endsInModule(tensorName, "output_heads");
+}
+
+bool isTokenEmbedding(std::string_view tensorName)
+{
+    return endsInModule(tensorName, "token_embeddings");
+}
+
+} // namespace shardwright

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "shardwright/base/files.h"
+#include "shardwright/checkpoint/config.h"
+#include "shardwright/checkpoint/finding.h"
+#include "shardwright/checkpoint/tensor.h"
+
+namespace shardwright {
+
+enum class ShardState : std::uint8_t { Sound, Missing, Damaged };
+
+struct Shard {
+    /// Relative to the checkpoint's folder.
+    std::string file;
+    ShardState state = ShardState::Sound;
+    /// False if neither the file nor an index tells which tensors belong in it.
+    bool isListed = true;
+};
+
+/// A value that the container holds beside its tensors.
+struct MetadataEntry {
+    std::string key;
+    std::string value;
+    /// The container's name for the value's type. Empty for plain text.
+    std::string type;
+    /// The items of an array, which `value` only summarises.
+    std::shared_ptr<const std::vector<std::string>> items;
+    /// Set if only this shard holds the entry.
+    std::optional<std::uint32_t> shard;
+};
+
+/// Other weights in the same folder, which the user might have meant.
+struct Alternative {
+    std::string label;
+    Path path;
+};
+
+/// Names that stand for the same values. Those that the file only records, and does not store, come last.
+using Tie = std::vector<std::string>;
+
+/// A model's weights and what belongs to them, as headers describe it. Share it as a `CheckpointPtr`: an edit makes a
+/// new one, which shares the tensors that did not change.
+struct Checkpoint {
+    /// A short name for titles.
+    std::string name;
+    /// What the user opened.
+    Path origin;
+    /// What file names are relative to.
+    Path folder;
+    /// The file that stands for the weights: the index, or the only or first shard.
+    std::string entryFile;
+    /// "safetensors", "torch", "keys", ...
+    std::string format;
+
+    /// In natural order, and with unique names: see `sortTensors`.
+    std::vector<TensorPtr> tensors;
+    std::vector<Shard> shards;
+    std::vector<Tie> ties;
+    std::vector<MetadataEntry> metadata;
+    /// The "metadata" object of the index, each value as JSON text.
+    std::vector<MetadataEntry> indexMetadata;
+    /// What the index says that the tensors take. A step that removes tensors clears it.
+    MaybeSize declaredBytes;
+
+    /// A pipeline's subfolders with weights. Their tensors are named "subfolder/key".
+    std::vector<std::string> components;
+    std::vector<Config> configs;
+    /// Files and folders that a save copies, and those that it leaves because they hold other weights.
+    std::vector<std::string> sideFiles;
+    std::vector<std::string> otherWeights;
+
+    std::vector<Alternative> alternatives;
+    /// The faults met while opening.
+    std::vector<Finding> findings;
+
+    /// Null if there is none.
+    const Tensor* find(std::string_view tensorName) const;
+    /// The tensor of this name, if any, and all whose names continue it with more segments.
+    std::span<const TensorPtr> under(std::string_view prefix) const;
+    const Config* config(std::string_view file = "config.json") const;
+    /// The file that holds the tensor. Empty if unknown.
+    std::string_view fileOf(const Tensor& tensor) const;
+};
+
+using CheckpointPtr = std::shared_ptr<const Checkpoint>;
+
+/// Puts tensors in the order that a checkpoint needs.
+void sortTensors(std::vector<TensorPtr>& tensors);
+
+} // namespace shardwright

@@ -1,0 +1,38 @@
+#include "shardwright/checkpoint/shape.h"
+
+#include "shardwright/base/units.h"
+
+namespace shardwright {
+
+MaybeSize elementCount(const Shape& shape)
+{
+    MaybeSize count = 1;
+    for (const std::uint64_t extent : shape) {
+        count = checkedMultiply(count, extent);
+    }
+    return count;
+}
+
+MaybeSize byteCount(DType dtype, const Shape& shape)
+{
+    const MaybeSize elements = elementCount(shape);
+    const std::uint32_t block = dtype.blockElements();
+    if (block == 1) {
+        return checkedMultiply(elements, dtype.blockBytes());
+    }
+    if (!elements || *elements % block != 0) {
+        return std::nullopt;
+    }
+    return checkedMultiply(*elements / block, dtype.blockBytes());
+}
+
+std::string formatShape(const Shape& shape)
+{
+    std::string text;
+    for (const std::uint64_t extent : shape) {
+        text += (text.empty() ? "" : " × ") + groupDigits(extent);
+    }
+    return text.empty() ? "scalar" : text;
+}
+
+} // namespace shardwright

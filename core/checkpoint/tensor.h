@@ -1,0 +1,32 @@
+#pragma once
+
+#include "shardwright/checkpoint/tensor_data.h"
+
+namespace shardwright {
+
+struct Tensor;
+using TensorPtr = std::shared_ptr<const Tensor>;
+
+/// One stored tensor. What its source does not tell stays empty: a key list gives only names.
+struct Tensor {
+    std::string name;
+    std::optional<DType> dtype;
+    std::optional<Shape> shape;
+    /// A position in `Checkpoint::shards`.
+    std::optional<std::uint32_t> shard;
+    /// Null if the values are absent or damaged.
+    DataPtr data;
+    /// The tensor as it was opened, if a step has changed it since.
+    TensorPtr original;
+
+    MaybeSize elements() const { return shape ? elementCount(*shape) : std::nullopt; }
+    MaybeSize bytes() const { return dtype && shape ? byteCount(*dtype, *shape) : std::nullopt; }
+};
+
+/// A tensor whose dtype and shape are those of its data.
+inline Tensor tensorOf(std::string name, DataPtr data)
+{
+    return {.name = std::move(name), .dtype = data->dtype(), .shape = data->shape(), .data = data};
+}
+
+} // namespace shardwright

@@ -1,0 +1,108 @@
+#include "shardwright/edit/internal/step_fields.h"
+
+#include "shardwright/base/text.h"
+
+#include <fmt/format.h>
+
+namespace shardwright {
+namespace {
+
+Error wrongType(const std::string& key, std::string_view wanted)
+{
+    return Error({.code = ErrorCode::BadRecipe,
+                  .cause = fmt::format("The field \"{}\" has the wrong type.", key),
+                  .remedy = fmt::format("It must be {}.", wanted)});
+}
+
+} // namespace
+
+StepFields::StepFields(const Json& object) : m_object(object)
+{
+    if (!object.is_object()) {
+        throw Error({.code = ErrorCode::BadRecipe,
+                     .cause = "It is not a JSON object.",
+                     .remedy = R"(Write it like {"op": "rename", "from": "module.**", "to": "**"}.)"});
+    }
+}
+
+bool StepFields::has(const std::string& key)
+{
+    m_known.insert(key);
+    return m_object.contains(key);
+}
+
+const Json& StepFields::require(const std::string& key)
+{
+    if (has(key)) {
+        return m_object.at(key);
+    }
+    std::vector<std::string> present;
+    for (const auto& item : m_object.items()) {
+        present.push_back(item.key());
+    }
+    throw Error({.code = ErrorCode::BadRecipe,
+                 .cause = fmt::format("The field \"{}\" is missing{}.", key,
+                                      present.empty() ? "" : "; it has " + listSome(present, 8)),
+                 .remedy = "Add it, or correct its spelling."});
+}
+
+std::string StepFields::text(const std::string& key)
+{
+    const Json& value = require(key);
+    if (!value.is_string()) {
+        throw wrongType(key, "a string");
+    }
+    return value.get<std::string>();
+}
+
+std::vector<std::string> StepFields::texts(const std::string& key)
+{
+    const Json& value = require(key);
+    if (value.is_null() || value.is_object() ||
+        !std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_string))) {
+        throw wrongType(key, "a string or a list of strings");
+    }
+    return value.is_string() ? std::vector{value.get<std::string>()} : value.get<std::vector<std::string>>();
+}
+
+bool StepFields::flag(const std::string& key)
+{
+    if (has(key) && !m_object.at(key).is_boolean()) {
+        throw wrongType(key, "true or false");
+    }
+    return m_object.value(key, false);
+}
+
+void StepFields::forEachObject(const std::string& key, const std::function<void(StepFields&)>& read)
+{
+    const Json& list = require(key);
+    if (!list.is_array()) {
+        throw wrongType(key, "a list");
+    }
+    for (const Json& item : list) {
+        StepFields fields(item);
+        read(fields);
+        fields.rejectUnknown();
+    }
+}
+
+void StepFields::rejectUnknown() const
+{
+    for (const auto& item : m_object.items()) {
+        if (!m_known.contains(item.key())) {
+            throw Error({.code = ErrorCode::BadRecipe,
+                         .cause = fmt::format("The field \"{}\" is unknown.", item.key()),
+                         .remedy = fmt::format("The fields here are {}.", fmt::join(m_known, ", "))});
+        }
+    }
+}
+
+std::string stepJson(OrderedJson fields, bool optional)
+{
+    if (optional) {
+        fields["optional"] = true;
+    }
+    return dumpJson(fields);
+}
+
+} // namespace shardwright

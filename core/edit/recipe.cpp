@@ -1,0 +1,163 @@
+#include "shardwright/edit/recipe.h"
+
+#include "shardwright/base/limits.h"
+#include "shardwright/base/text.h"
+#include "shardwright/edit/internal/step_fields.h"
+#include "shardwright/edit/rename.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace shardwright {
+namespace {
+
+struct StepReader {
+    StepKind kind;
+    StepPtr (*read)(StepFields&);
+};
+
+constexpr auto stepReaders = std::to_array<StepReader>({
+    {{"rename", "from, to, regex, all; or rules, a list of those"}, readRenameStep},
+    {{"drop", "match: a pattern or a list of them"}, readDropStep},
+    {{"keep", "match: a pattern or a list of them"}, readKeepStep},
+});
+
+StepPtr readStep(const Json& object)
+{
+    StepFields fields(object);
+    const std::string op = fields.text("op");
+    std::vector<std::string> known;
+    for (const StepReader& reader : stepReaders) {
+        if (reader.kind.op == op) {
+            StepPtr step = reader.read(fields);
+            fields.rejectUnknown();
+            return step;
+        }
+        known.emplace_back(reader.kind.op);
+    }
+    throw Error({.code = ErrorCode::BadRecipe,
+                 .cause = fmt::format("The op \"{}\" is unknown.", op),
+                 .remedy = fmt::format("This release has {}.", listSome(known, known.size()))});
+}
+
+/// Rethrows the error being handled with the step in front of its cause.
+[[noreturn]] void throwInStep(const Error& error, std::size_t index, std::string_view what, const std::string& file)
+{
+    Problem problem = error.problem();
+    if (problem.code != ErrorCode::Cancelled) {
+        const std::string tensor = problem.tensor.empty() ? "" : "tensor " + std::exchange(problem.tensor, {}) + ": ";
+        problem.cause = fmt::format("Step {}{}: {}{}", index + 1, what.empty() ? "" : fmt::format(" ({})", what),
+                                    tensor, problem.cause);
+        problem.file = problem.file.empty() ? file : problem.file;
+    }
+    throw Error(problem);
+}
+
+StepResult applyNumbered(const Recipe& recipe, std::size_t index, const Checkpoint& checkpoint, const Monitor& monitor)
+{
+    try {
+        return recipe[index]->apply(checkpoint, monitor);
+    } catch (const Error& error) {
+        throwInStep(error, index, recipe[index]->describe(), {});
+    }
+}
+
+std::string stepList(const Recipe& recipe, std::string_view before, std::string_view end)
+{
+    std::string text = fmt::format(R"({{"shardwright_recipe": {}, "steps": [)", recipeVersion);
+    for (std::size_t i = 0; i < recipe.size(); ++i) {
+        text.append(i > 0 ? "," : "").append(before).append(recipe[i]->toJson());
+    }
+    return text.append(end);
+}
+
+} // namespace
+
+Recipe parseRecipe(std::string bytes, const std::string& file)
+{
+    const Json root = parseJson(decodeText(std::move(bytes)), file);
+    const auto refuse = [&](std::string cause, std::string remedy) {
+        return Error(
+            {.code = ErrorCode::BadRecipe, .cause = std::move(cause), .file = file, .remedy = std::move(remedy)});
+    };
+    if (!root.contains("shardwright_recipe") || !root.value("steps", Json()).is_array()) {
+        throw refuse("It is not a recipe.", R"(A recipe looks like {"shardwright_recipe": 1, "steps": [...]}.)");
+    }
+    if (const Json& version = root.at("shardwright_recipe"); version != recipeVersion) {
+        throw refuse(fmt::format("It is a recipe of version {}, and this release reads version {}.", version.dump(),
+                                 recipeVersion),
+                     "Update Shardwright.");
+    }
+    for (const auto& item : root.items()) {
+        if (item.key() != "shardwright_recipe" && item.key() != "steps") {
+            throw refuse(fmt::format("The field \"{}\" is unknown.", item.key()),
+                         "A recipe has only shardwright_recipe and steps.");
+        }
+    }
+    Recipe recipe;
+    for (const Json& object : root.at("steps")) {
+        try {
+            recipe.push_back(readStep(object));
+        } catch (const Error& error) {
+            const bool hasOp = object.contains("op") && object.at("op").is_string();
+            throwInStep(error, recipe.size(), hasOp ? object.at("op").get<std::string>() : "", file);
+        }
+    }
+    return recipe;
+}
+
+Recipe loadRecipe(const Path& path)
+{
+    return parseRecipe(openFile(path)->readAll(limits::configBytes), path.string());
+}
+
+std::string recipeJson(const Recipe& recipe)
+{
+    return stepList(recipe, "\n  ", "\n]}\n");
+}
+
+std::vector<StepResult> applyEach(const Recipe& recipe, CheckpointPtr checkpoint, const Monitor& monitor)
+{
+    std::vector<StepResult> results;
+    for (std::size_t i = 0; i < recipe.size(); ++i) {
+        checkpoint = results.emplace_back(applyNumbered(recipe, i, *checkpoint, monitor)).checkpoint;
+    }
+    return results;
+}
+
+StepResult applyRecipe(const Recipe& recipe, CheckpointPtr checkpoint, const Monitor& monitor)
+{
+    StepResult total{.checkpoint = std::move(checkpoint)};
+    for (std::size_t i = 0; i < recipe.size(); ++i) {
+        StepResult result = applyNumbered(recipe, i, *total.checkpoint, monitor);
+        total.checkpoint = std::move(result.checkpoint);
+        total.changedTensors += result.changedTensors;
+        std::ranges::move(result.notes, std::back_inserter(total.notes));
+    }
+    return total;
+}
+
+std::string recipeCommand(const Recipe& recipe, const Path& source, const Path& target)
+{
+    const std::string from = shellQuoted(absolutePath(source).string());
+    const std::string output = "-o " + shellQuoted(absolutePath(target).string());
+    const auto rule = recipe.size() == 1 ? soleRule(*recipe.front()) : std::nullopt;
+    if (rule && !rule->all && !rule->from.starts_with('-') && !rule->to.starts_with('-') && !rule->to.empty()) {
+        return fmt::format("shardwright-cli rename {} {} {} {}{}", from, shellQuoted(rule->from), shellQuoted(rule->to),
+                           rule->regex ? "--regex " : "", output);
+    }
+    return fmt::format("printf %s {} | shardwright-cli apply - {} {}", shellQuoted(stepList(recipe, "", "]}")), from,
+                       output);
+}
+
+std::vector<StepKind> stepKinds()
+{
+    std::vector<StepKind> kinds;
+    std::ranges::transform(stepReaders, std::back_inserter(kinds), &StepReader::kind);
+    return kinds;
+}
+
+} // namespace shardwright

@@ -1,0 +1,151 @@
+#include "shardwright/formats/damage.h"
+
+#include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace shardwright {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct ForeignKind {
+    std::string_view magic;
+    std::size_t offset;
+    std::string_view what;
+    std::string_view remedy;
+};
+
+constexpr std::string_view unpack = "Unpack it, and open what is inside.";
+constexpr auto foreignKinds = std::to_array<ForeignKind>({
+    {"\x89HDF\r\n\x1A\n", 0, "an HDF5 file, as Keras and TensorFlow save",
+     "Load it in Keras, or in transformers with from_tf=True, and save it as safetensors."},
+    {"TFL3", 4, "a TensorFlow Lite model", "Open the checkpoint that it was exported from."},
+    {"lmgg", 0, "in llama.cpp's old GGML format", "Convert it with llama.cpp's convert_llama_ggml_to_gguf.py."},
+    {"fmgg", 0, "in llama.cpp's old GGMF format", "Convert it with llama.cpp's convert_llama_ggml_to_gguf.py."},
+    {"tjgg", 0, "in llama.cpp's old GGJT format", "Convert it with llama.cpp's convert_llama_ggml_to_gguf.py."},
+    {"\x1F\x8B\x08", 0, "a gzip archive", unpack},
+    {"\x28\xB5\x2F\xFD", 0, "a zstd archive", unpack},
+    {"\xFD"
+     "7zXZ",
+     0, "an xz archive", unpack},
+    {"7z\xBC\xAF", 0, "a 7-Zip archive", unpack},
+    {"Rar!", 0, "a RAR archive", unpack},
+    {"ustar", 257, "a tar archive", "Unpack it. If it is a checkpoint of PyTorch 0.1, load and save it in torch."},
+});
+
+Finding notWeights(std::string message, std::string_view remedy)
+{
+    return {.id = "not-weights", .message = std::move(message), .remedy = std::string(remedy)};
+}
+
+Finding describeText(std::string_view text)
+{
+    if (isLfsPointer(text)) {
+        const std::size_t at = text.rfind("size ");
+        const auto size = at == std::string_view::npos ? std::nullopt : parseUnsigned(trimmed(text.substr(at + 5)));
+        return {.id = "lfs-pointer",
+                .message = fmt::format("It is a Git LFS pointer that stands for {}, not the data itself. Loaders fail "
+                                       "on it, often with \"header too large\".",
+                                       size ? formatBytes(*size) : "a large file"),
+                .remedy = "Run 'git lfs pull' in the repository, or download the file itself."};
+    }
+    if (isWebPage(text)) {
+        return notWeights("It is a web page, such as a sign-in or an error page. Loaders fail on it, often with "
+                          "\"header too large\".",
+                          "Download it again from the file's own address (on Hugging Face, /resolve/ and not /blob/), "
+                          "signed in if the model is gated.");
+    }
+    const auto lines = splitLines(trimmed(text));
+    return notWeights(fmt::format("It holds text, not weights: \"{}\". Loaders fail on it.",
+                                  lines.empty() ? "" : abbreviated(lines.front(), 80)),
+                      "Download the file again, and check the address and your access.");
+}
+
+} // namespace
+
+Finding truncatedFinding(std::uint64_t size, MaybeSize needed, std::vector<std::string> tensors)
+{
+    std::string message = size == 0 ? "It is empty." : fmt::format("It is cut off after {}", countOf(size, "byte"));
+    if (size > 0) {
+        message +=
+            needed ? fmt::format(" of {}: {} are missing.", groupDigits(*needed), formatBytes(*needed - size)) : ".";
+    }
+    return {.id = "truncated",
+            .message = message + " Most loaders refuse it; some load wrong values without a word.",
+            .remedy = "Download or copy the file again, and check that the disk is not full.",
+            .tensors = std::move(tensors)};
+}
+
+Finding corruptFinding(std::string cause, std::vector<std::string> tensors)
+{
+    return {.id = "corrupt",
+            .message = std::move(cause) + " Loaders refuse the file.",
+            .remedy = "Download or save it again.",
+            .tensors = std::move(tensors)};
+}
+
+void markTruncated(FileContents& contents, std::uint64_t size, std::uint64_t needed)
+{
+    std::vector<std::string> lost;
+    for (Tensor& tensor : contents.tensors) {
+        const auto range = tensor.data ? tensor.data->plainRange() : std::nullopt;
+        if (range && (range->offset > size || range->size > size - range->offset)) {
+            tensor.data = nullptr;
+            lost.push_back(tensor.name);
+        }
+    }
+    contents.findings.push_back(truncatedFinding(size, needed, std::move(lost)));
+}
+
+Finding describeForeignFile(std::string_view head, std::uint64_t size, std::string_view fileName)
+{
+    if (size == 0) {
+        return truncatedFinding(0, std::nullopt);
+    }
+    const auto unread = [](std::string_view what, std::string_view remedy) {
+        return notWeights(fmt::format("It is {}, which Shardwright does not read.", what), remedy);
+    };
+    for (const ForeignKind& kind : foreignKinds) {
+        if (head.size() > kind.offset && head.substr(kind.offset).starts_with(kind.magic)) {
+            return unread(kind.what, kind.remedy);
+        }
+    }
+    if (looksLikeText(head)) {
+        return describeText(decodeText(std::string(head)));
+    }
+    // An ONNX model starts with its IR version, a small number in field 1, and then another field.
+    if (head.size() > 2 && head[0] == '\x08' && head[1] > 0 && head[1] < 32 &&
+        contains("\x12\x1A\x3A\x42", head.substr(2, 1))) {
+        return unread("an ONNX model", "Open the checkpoint that it was exported from, or view it in Netron.");
+    }
+    if (fileName.ends_with(".msgpack")) {
+        return unread("a Flax checkpoint", "Load it in transformers with from_flax=True, and save it as safetensors.");
+    }
+    if (size <= 8) {
+        return truncatedFinding(size, std::nullopt);
+    }
+    if (head.find_first_not_of('\0') == std::string_view::npos) {
+        return corruptFinding("It starts with nothing but zeros, as a download does that only reserved its space.");
+    }
+    return notWeights("Its content is in no format that Shardwright reads.",
+                      "Check that it is a weights file and that it was downloaded whole.");
+}
+
+bool isLfsPointer(std::string_view text)
+{
+    return trimmed(text).starts_with("version https://git-lfs");
+}
+
+bool isWebPage(std::string_view text)
+{
+    const std::string start = asciiLower(trimmed(text).substr(0, 16));
+    return std::ranges::any_of(std::array{"<!doctype"sv, "<html"sv, "<head"sv, "<?xml"sv, "<!--"sv, "<body"sv},
+                               [&](std::string_view tag) { return start.starts_with(tag); });
+}
+
+} // namespace shardwright

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "shardwright/formats/format.h"
+
+/// The findings that every reader reports in the same words.
+namespace shardwright {
+
+/// `needed` is the size that the file should have, if known. `tensors` are those that lost data.
+Finding truncatedFinding(std::uint64_t size, MaybeSize needed, std::vector<std::string> tensors = {});
+
+Finding corruptFinding(std::string cause, std::vector<std::string> tensors = {});
+
+/// Takes the data from each tensor whose bytes end past the end of the file, and reports those.
+void markTruncated(FileContents& contents, std::uint64_t size, std::uint64_t needed);
+
+/// Says what a file that no reader accepts is instead: a Git LFS pointer, a web page, and so on.
+Finding describeForeignFile(std::string_view head, std::uint64_t size, std::string_view fileName);
+
+bool isLfsPointer(std::string_view text);
+bool isWebPage(std::string_view text);
+
+} // namespace shardwright

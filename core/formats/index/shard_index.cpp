@@ -1,0 +1,125 @@
+#include "shardwright/formats/index/shard_index.h"
+
+#include "shardwright/base/internal/json.h"
+#include "shardwright/base/text.h"
+#include "shardwright/keys/key.h"
+
+#include <fmt/format.h>
+#include <simdjson.h>
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+namespace shardwright {
+namespace {
+
+Error badIndex(std::string cause, const std::string& file, std::string_view tensor = {})
+{
+    return Error({.cause = std::move(cause),
+                  .file = file,
+                  .tensor = std::string(tensor),
+                  .remedy = "Get the index again from the model's source, or delete it and open the shards."});
+}
+
+void readWeightMap(simdjson::dom::object map, const std::string& file, ShardIndex& index)
+{
+    std::unordered_map<std::string_view, std::size_t> positions;
+    for (const auto [tensor, value] : map) {
+        std::string_view shard;
+        if (value.get(shard) != simdjson::SUCCESS) {
+            throw badIndex("Its entry in weight_map is not a file name.", file, tensor);
+        }
+        const auto [position, isNew] = positions.try_emplace(shard, index.files.size());
+        if (isNew && !staysInFolder(shard)) {
+            throw badIndex(fmt::format("The index puts it in '{}', which is outside the checkpoint's folder.", shard),
+                           file, tensor);
+        }
+        if (isNew) {
+            index.files.push_back({.name = std::string(shard)});
+        }
+        index.files[position->second].tensors.emplace_back(tensor);
+    }
+    std::ranges::sort(index.files, naturalLess, &ShardIndex::File::name);
+}
+
+void readIndexMetadata(simdjson::dom::object metadata, ShardIndex& index)
+{
+    index.hasMetadata = true;
+    for (const auto [key, value] : metadata) {
+        index.metadata.push_back({.key = std::string(key), .value = restoreLiterals(simdjson::minify(value))});
+        if (key != "total_size") {
+            continue;
+        }
+        std::string_view text;
+        if (std::uint64_t whole = 0; value.get(whole) == simdjson::SUCCESS) {
+            index.totalSize = whole;
+        } else if (double real = 0; value.get(real) == simdjson::SUCCESS && real >= 0 && real < 1e19) {
+            index.totalSize = static_cast<std::uint64_t>(real);
+        } else if (value.get(text) == simdjson::SUCCESS) {
+            index.totalSize = parseUnsigned(text);
+        }
+    }
+}
+
+} // namespace
+
+bool isShardIndex(std::string_view text)
+{
+    return contains(text, "\"weight_map\"");
+}
+
+ShardIndex readShardIndex(const std::string& text, const std::string& file)
+{
+    ShardIndex index;
+    simdjson::dom::parser parser;
+    simdjson::dom::element root;
+    if (parser.parse(text).get(root) != simdjson::SUCCESS) {
+        index.isPlainJson = isPythonJson(text);
+        const std::string repaired = strictJson(findJsonObject(text));
+        if (parser.parse(repaired).get(root) != simdjson::SUCCESS) {
+            parseJson(text, file); // Slower, but its error has the line.
+            throw badIndex("Its JSON cannot be read.", file);
+        }
+    }
+    simdjson::dom::object object;
+    if (root["weight_map"].get(object) != simdjson::SUCCESS) {
+        throw badIndex("It has no weight_map object.", file);
+    }
+    readWeightMap(object, file, index);
+    if (root["metadata"].get(object) == simdjson::SUCCESS) {
+        readIndexMetadata(object, index);
+    }
+    return index;
+}
+
+std::string writeShardIndex(std::span<const TensorPtr> tensors, std::span<const std::string> fileOfTensor,
+                            std::span<const MetadataEntry> metadata)
+{
+    std::uint64_t total = 0;
+    for (const TensorPtr& tensor : tensors) {
+        total += tensor->bytes().value_or(0);
+    }
+    std::string text = "{\n  \"metadata\": {\n";
+    for (const MetadataEntry& entry : metadata) {
+        if (entry.key != "total_size") {
+            text += "    ";
+            appendJsonString(text, entry.key);
+            text += ": " + entry.value + ",\n";
+        }
+    }
+    text += fmt::format("    \"total_size\": {}\n  }},\n  \"weight_map\": {{", total);
+
+    std::vector<std::size_t> order(tensors.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](std::size_t i) { return std::string_view(tensors[i]->name); });
+    for (const std::size_t i : order) {
+        text += i == order.front() ? "\n    " : ",\n    ";
+        appendJsonString(text, tensors[i]->name);
+        text += ": ";
+        appendJsonString(text, fileOfTensor[i]);
+    }
+    return text + "\n  }\n}\n";
+}
+
+} // namespace shardwright

@@ -1,0 +1,124 @@
+#include "shardwright/formats/key_list/key_list.h"
+
+#include "shardwright/base/limits.h"
+#include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
+#include "shardwright/formats/dtype_names.h"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+namespace shardwright {
+namespace {
+
+std::optional<Shape> parseListedShape(std::string_view text)
+{
+    Shape shape;
+    for (const std::string_view item : split(text, ',')) {
+        if (const auto extent = parseUnsigned(trimmed(item))) {
+            shape.push_back(*extent);
+        } else if (!trimmed(item).empty()) {
+            return std::nullopt;
+        }
+    }
+    return shape.size() <= limits::rank ? std::optional(shape) : std::nullopt;
+}
+
+/// The keys on one line. Nothing if the line is prose.
+std::optional<std::vector<Tensor>> parseKeyLine(std::string_view line)
+{
+    static const RE2 bare(R"([^\s"'`,;:#()\[\]{}<>|‘’“”\x{A0}]+(?::\d+)?)");
+    static const RE2 listEdges(R"(^(?:\w*keys\()?[\[{(]\s*|\s*[\]})]+$)");
+    static const RE2 quoted(R"re(\s*["'`‘“]([^"'`’”]*)["'`’”]\s*(?:[,;]|$))re");
+    static const RE2 described(R"re(["']?([^\s"',;]+?)["']?[\s:,;=|]+(?:(?:torch\.)?(\w+)[\s:,;|]+)??)re"
+                               R"re((?:torch\.Size\()?[\[(]([\d\s,]*)[\])]\)?(?:[\s:,;|]+(?:torch\.)?(\w+))?[,;]?)re");
+    const auto piece = [](std::string_view text) { return re2::StringPiece(text.data(), text.size()); };
+
+    const std::string_view unpunctuated = trimmed(line.substr(0, line.find_last_not_of(",;") + 1));
+    if (RE2::FullMatch(piece(unpunctuated), bare)) {
+        return std::vector<Tensor>{{.name = std::string(unpunctuated)}};
+    }
+    std::string name;
+    std::string dtypeBefore;
+    std::string shape;
+    std::string dtypeAfter;
+    if (RE2::FullMatch(piece(line), described, &name, &dtypeBefore, &shape, &dtypeAfter)) {
+        const std::string dtype = dtypeBefore + dtypeAfter;
+        return std::vector<Tensor>{{.name = name,
+                                    .dtype = DType::find(dtype) ? DType::find(dtype) : dtypeFromPythonName(dtype),
+                                    .shape = parseListedShape(shape)}};
+    }
+    std::string items(line);
+    RE2::GlobalReplace(&items, listEdges, "");
+    std::vector<Tensor> tensors;
+    re2::StringPiece rest(items);
+    while (RE2::Consume(&rest, quoted, &name)) {
+        tensors.push_back({.name = std::string(trimmed(name))});
+    }
+    return rest.empty() ? std::optional(std::move(tensors)) : std::nullopt;
+}
+
+bool isDotted(const Tensor& tensor)
+{
+    return contains(tensor.name, ".");
+}
+
+} // namespace
+
+FileContents readKeyList(std::string_view text, const std::string& file)
+{
+    const auto refuse = [&](std::string cause) {
+        return Error(
+            {.cause = std::move(cause),
+             .file = file,
+             .remedy = "Open a model's folder, a weights file, an index, or a text file with one key a line."});
+    };
+    FileContents contents;
+    std::vector<std::string> skipped;
+    std::size_t number = 0;
+    std::size_t proseAfterKeys = 0;
+    const auto lines = splitLines(text);
+    for (const std::string_view untrimmed : lines) {
+        ++number;
+        const std::string_view line = trimmed(untrimmed);
+        if (line.empty() || line.starts_with('#') || line.starts_with("```")) {
+            continue;
+        }
+        if (auto keys = parseKeyLine(line)) {
+            if (proseAfterKeys > 0) {
+                throw refuse(fmt::format("It is not a list of keys: line {} is \"{}\".", proseAfterKeys,
+                                         abbreviated(trimmed(lines[proseAfterKeys - 1]), 60)));
+            }
+            std::ranges::move(*keys, std::back_inserter(contents.tensors));
+            continue;
+        }
+        // Page text may stand above and below the keys. A single word in it is not a key either.
+        if (std::ranges::none_of(contents.tensors, isDotted)) {
+            for (Tensor& word : std::exchange(contents.tensors, {})) {
+                skipped.push_back(std::move(word.name));
+            }
+        } else if (proseAfterKeys == 0) {
+            proseAfterKeys = number;
+        }
+        skipped.push_back(abbreviated(line, 40));
+    }
+    if (contents.tensors.empty() || (!skipped.empty() && std::ranges::none_of(contents.tensors, isDotted))) {
+        throw refuse("It is text, but not a list of keys, an index or an outline.");
+    }
+    std::unordered_set<std::string> seen;
+    std::erase_if(contents.tensors, [&](const Tensor& tensor) { return !seen.insert(tensor.name).second; });
+    if (!skipped.empty()) {
+        contents.findings.push_back({.id = "skipped-text",
+                                     .severity = Severity::Note,
+                                     .message = fmt::format("Left out {} of text around the keys: {}.",
+                                                            countOf(skipped.size(), "line"), listSome(skipped)),
+                                     .remedy = "Put a key in quotes if it has spaces."});
+    }
+    return contents;
+}
+
+} // namespace shardwright

@@ -1,0 +1,148 @@
+#include "shardwright/formats/outline/outline.h"
+
+#include "shardwright/base/internal/json.h"
+#include "shardwright/base/limits.h"
+#include "shardwright/base/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+namespace shardwright {
+namespace {
+
+Tensor readOutlineRow(const Json& row, Checkpoint& checkpoint, std::map<std::string, std::uint32_t>& shards)
+{
+    Tensor tensor{.name = row.at("name").get<std::string>()};
+    if (const Json dtype = row.value("dtype", Json()); !dtype.is_null()) {
+        tensor.dtype = DType::named(dtype.get<std::string>());
+    }
+    if (const Json shape = row.value("shape", Json()); !shape.is_null()) {
+        if (shape.size() > limits::rank || !std::ranges::all_of(shape, &Json::is_number_unsigned)) {
+            throw Error({.cause = "The shape of " + tensor.name + " is not a list of sizes."});
+        }
+        tensor.shape = shape.get<Shape>();
+    }
+    if (const Json file = row.value("file", Json()); !file.is_null()) {
+        const auto [shard, isNew] =
+            shards.try_emplace(file.get<std::string>(), static_cast<std::uint32_t>(shards.size()));
+        if (isNew) {
+            checkpoint.shards.push_back({shard->first, ShardState::Missing});
+        }
+        tensor.shard = shard->second;
+    }
+    return tensor;
+}
+
+Checkpoint readOutlineObject(const Json& root)
+{
+    Checkpoint checkpoint{.format = "outline"};
+    std::map<std::string, std::uint32_t> shards;
+    for (const Json& file : root.value("files", Json::array())) {
+        if (shards.try_emplace(file.get<std::string>(), static_cast<std::uint32_t>(shards.size())).second) {
+            checkpoint.shards.push_back({file.get<std::string>(), ShardState::Missing});
+        }
+    }
+    for (const Json& row : root.at("tensors")) {
+        checkpoint.tensors.push_back(std::make_shared<Tensor>(readOutlineRow(row, checkpoint, shards)));
+    }
+    checkpoint.ties = root.value("ties", std::vector<Tie>());
+    std::erase_if(checkpoint.ties, [](const Tie& tie) { return tie.size() < 2; });
+    checkpoint.components = root.value("components", std::vector<std::string>());
+    if (const Json declared = root.value("declared_bytes", Json()); declared.is_number_unsigned()) {
+        checkpoint.declaredBytes = declared.get<std::uint64_t>();
+    }
+    for (const Json& config : root.value("configs", Json::array())) {
+        checkpoint.configs.emplace_back(config.at("file").get<std::string>(), config.at("text").get<std::string>());
+    }
+    for (const Json& entry : root.value("metadata", Json::array())) {
+        checkpoint.metadata.push_back({entry.at("key").get<std::string>(), entry.at("value").get<std::string>(),
+                                       entry.value("type", std::string())});
+    }
+    return checkpoint;
+}
+
+void appendOutlineRow(std::string& out, const Tensor& tensor, std::string_view file, std::string_view hash)
+{
+    const auto appendOrNull = [&](std::string_view key, std::string_view text) {
+        out += key;
+        if (text.empty()) {
+            out += "null";
+        } else {
+            appendJsonString(out, text);
+        }
+    };
+    out += "{\"name\": ";
+    appendJsonString(out, tensor.name);
+    appendOrNull(", \"dtype\": ", tensor.dtype ? tensor.dtype->name() : "");
+    const MaybeSize bytes = tensor.bytes();
+    out += ", \"shape\": " + (tensor.shape ? fmt::format("[{}]", fmt::join(*tensor.shape, ", ")) : "null");
+    out += ", \"bytes\": " + (bytes ? std::to_string(*bytes) : "null");
+    appendOrNull(", \"file\": ", file);
+    appendOrNull(", \"sha256\": ", hash);
+    out += '}';
+}
+
+} // namespace
+
+bool isOutline(std::string_view text)
+{
+    return contains(text, "\"shardwright_outline\"") || (contains(text, "\"tensors\"") && contains(text, "\"ties\""));
+}
+
+Checkpoint readOutline(const std::string& text, const std::string& file)
+{
+    const Json root = parseJson(text, file);
+    const auto fail = [&](std::string_view detail) {
+        return Error({.cause = fmt::format("It is not a sound outline: {}", detail),
+                      .file = file,
+                      .remedy = "Write it again with 'shardwright-cli ls PATH --json'."});
+    };
+    if (const Json version = root.value("shardwright_outline", Json(1)); version != outlineVersion) {
+        throw Error({.code = ErrorCode::Unsupported,
+                     .cause = fmt::format("It is an outline of version {}, and this release reads version {}.",
+                                          version.dump(), outlineVersion),
+                     .file = file,
+                     .remedy = "Update Shardwright."});
+    }
+    try {
+        return readOutlineObject(root);
+    } catch (const Json::exception& error) {
+        const std::string_view what = error.what();
+        throw fail(std::string(what.substr(what.find(' ') + 1)) + ".");
+    } catch (const Error& error) {
+        throw fail(error.problem().cause);
+    }
+}
+
+std::string writeOutline(const Checkpoint& checkpoint, std::span<const TensorPtr> tensors,
+                         std::span<const std::string> hashes)
+{
+    OrderedJson rest{
+        {"ties", checkpoint.ties},   {"files", OrderedJson::array()},   {"components", checkpoint.components},
+        {"declared_bytes", nullptr}, {"configs", OrderedJson::array()}, {"metadata", OrderedJson::array()}};
+    for (const Shard& shard : checkpoint.shards) {
+        rest["files"].push_back(shard.file);
+    }
+    if (checkpoint.declaredBytes && tensors.size() == checkpoint.tensors.size()) {
+        rest["declared_bytes"] = *checkpoint.declaredBytes;
+    }
+    // A config is kept as text: it may hold NaN, which JSON output must not.
+    for (const Config& config : checkpoint.configs) {
+        rest["configs"].push_back({{"file", config.file()}, {"text", config.text()}});
+    }
+    for (const MetadataEntry& entry : checkpoint.metadata) {
+        rest["metadata"].push_back({{"key", entry.key}, {"value", entry.value}, {"type", entry.type}});
+    }
+
+    std::string out = fmt::format("{{\n  \"shardwright_outline\": {},\n  \"tensors\": [", outlineVersion);
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+        out += i == 0 ? "\n    " : ",\n    ";
+        appendOutlineRow(out, *tensors[i], checkpoint.fileOf(*tensors[i]),
+                         hashes.empty() ? std::string_view() : hashes[i]);
+    }
+    return out + "\n  ]," + rest.dump(2, ' ', false, Json::error_handler_t::replace).substr(1) + "\n";
+}
+
+} // namespace shardwright

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "shardwright/checkpoint/checkpoint.h"
+
+/// An outline is a checkpoint without its values, as JSON: what `ls --json` prints.
+namespace shardwright {
+
+inline constexpr int outlineVersion = 1;
+
+bool isOutline(std::string_view text);
+
+/// Reads decoded text. The result has no origin and its tensors are not sorted.
+Checkpoint readOutline(const std::string& text, const std::string& file);
+
+/// Lists `tensors`, which are some or all of the checkpoint's. `hashes` is empty or has an entry for each.
+std::string writeOutline(const Checkpoint& checkpoint, std::span<const TensorPtr> tensors,
+                         std::span<const std::string> hashes = {});
+
+} // namespace shardwright

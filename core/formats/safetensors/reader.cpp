@@ -1,0 +1,226 @@
+#include "shardwright/base/limits.h"
+#include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
+#include "shardwright/formats/damage.h"
+#include "shardwright/formats/safetensors/safetensors.h"
+#include "shardwright/keys/key.h"
+
+#include <fmt/format.h>
+#include <simdjson.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+namespace shardwright::safetensors {
+namespace {
+
+constexpr std::uint64_t lengthBytes = 8;
+
+std::uint64_t headerLength(std::string_view head)
+{
+    std::uint64_t length = 0;
+    for (std::size_t i = lengthBytes; i-- > 0;) {
+        length = length << 8 | static_cast<unsigned char>(head[i]);
+    }
+    return length;
+}
+
+std::optional<Shape> readNumbers(simdjson::simdjson_result<simdjson::dom::element> value)
+{
+    simdjson::dom::array items;
+    if (value.get(items) != simdjson::SUCCESS || items.size() > limits::rank) {
+        return std::nullopt;
+    }
+    Shape numbers;
+    numbers.reserve(items.size());
+    for (const simdjson::dom::element item : items) {
+        if (item.get(numbers.emplace_back()) != simdjson::SUCCESS) {
+            return std::nullopt;
+        }
+    }
+    return numbers;
+}
+
+class HeaderReader {
+public:
+    HeaderReader(const SourcePtr& source, std::uint64_t dataStart) : m_source(source), m_dataStart(dataStart) {}
+
+    FileContents read(simdjson::dom::object header)
+    {
+        m_contents.tensors.reserve(header.size());
+        m_positions.reserve(header.size());
+        bool sawMetadata = false;
+        for (const auto [name, value] : header) {
+            if (name != "__metadata__") {
+                readEntry(name, value);
+            } else if (!readMetadata(value) || std::exchange(sawMetadata, true)) {
+                m_contents.findings.push_back(corruptFinding("Its __metadata__ is not one map from text to text."));
+            }
+        }
+        const bool entriesAreSound = m_faults.empty();
+        const std::uint64_t end = checkCoverage(entriesAreSound);
+        for (auto& [cause, names] : m_faults) {
+            m_contents.findings.push_back(corruptFinding(fmt::format("{}: {}.", cause, listSome(names)), names));
+        }
+        if (end > m_source->size()) {
+            markTruncated(m_contents, m_source->size(), end);
+        } else if (end < m_source->size() && entriesAreSound) {
+            Finding finding = corruptFinding(
+                fmt::format("It has {} after its last tensor.", countOf(m_source->size() - end, "byte")));
+            finding.remedy = "A resumed download can do this and spoil the data too, so download it again.";
+            m_contents.findings.push_back(std::move(finding));
+        }
+        if (!m_repeated.empty()) {
+            m_contents.findings.push_back(
+                {.id = "duplicate-tensor",
+                 .severity = Severity::Warning,
+                 .message = fmt::format(
+                     "Its header names {} more than once. Loaders keep the last entry, and so does Shardwright.",
+                     listSome(m_repeated)),
+                 .remedy = "Save a copy to get a clean header.",
+                 .tensors = m_repeated});
+        }
+        findDroppedNames();
+        return std::move(m_contents);
+    }
+
+private:
+    bool readMetadata(simdjson::dom::element value)
+    {
+        simdjson::dom::object entries;
+        if (value.get(entries) != simdjson::SUCCESS) {
+            return value.is_null();
+        }
+        bool allText = true;
+        for (const auto [key, item] : entries) {
+            std::string_view text;
+            const bool isText = item.get(text) == simdjson::SUCCESS;
+            m_contents.metadata.push_back({std::string(key), isText ? std::string(text) : simdjson::minify(item)});
+            allText = allText && isText;
+        }
+        return allText;
+    }
+
+    void readEntry(std::string_view name, simdjson::dom::element entry)
+    {
+        Tensor tensor{.name = std::string(name), .shape = readNumbers(entry["shape"])};
+        std::string_view dtype;
+        if (entry["dtype"].get(dtype) == simdjson::SUCCESS) {
+            tensor.dtype = DType::find(dtype);
+        }
+        const auto offsets = readNumbers(entry["data_offsets"]);
+        const MaybeSize bytes = tensor.bytes();
+        if (!tensor.dtype || tensor.dtype->kind() == DType::Kind::Block) {
+            m_faults[fmt::format("The dtype '{}' is not one of safetensors'", abbreviated(dtype, 20))].emplace_back(
+                name);
+        } else if (!tensor.shape || !bytes) {
+            tensor.shape.reset();
+            m_faults["The shape is not a list of sizes, or is too large, or does not fill whole bytes"].emplace_back(
+                name);
+        } else if (!offsets || offsets->size() != 2 || checkedAdd(offsets->front(), bytes) != offsets->back() ||
+                   !checkedAdd(m_dataStart, offsets->back())) {
+            m_faults["The data offsets do not fit the shape and dtype"].emplace_back(name);
+        } else {
+            tensor.data = plainData(*tensor.dtype, *tensor.shape, m_source, m_dataStart + offsets->front());
+            m_ranges.push_back(
+                {m_dataStart + offsets->front(), m_dataStart + offsets->back(), name, tensor.data.get()});
+        }
+        const auto [position, isNew] = m_positions.try_emplace(name, m_contents.tensors.size());
+        if (isNew) {
+            m_contents.tensors.push_back(std::move(tensor));
+            return;
+        }
+        m_repeated.emplace_back(name);
+        m_replaced.push_back(std::exchange(m_contents.tensors[position->second], std::move(tensor)).data);
+    }
+
+    /// The ranges must tile the data. Returns where they end.
+    std::uint64_t checkCoverage(bool reportHoles)
+    {
+        std::ranges::sort(m_replaced);
+        std::erase_if(m_ranges, [&](const Range& range) {
+            return std::ranges::binary_search(m_replaced, range.data, std::less<>(), &DataPtr::get);
+        });
+        std::ranges::sort(m_ranges, {}, [](const Range& range) { return std::pair(range.begin, range.end); });
+        Range furthest{.end = m_dataStart};
+        for (const Range& range : m_ranges) {
+            if (range.begin < furthest.end) {
+                for (const std::string_view name : {furthest.name, range.name}) {
+                    if (std::exchange(m_contents.tensors[m_positions.at(name)].data, nullptr)) {
+                        m_faults["These tensors claim the same bytes"].emplace_back(name);
+                    }
+                }
+            } else if (range.begin > furthest.end && reportHoles) {
+                m_faults["Bytes that belong to no tensor lie before"].emplace_back(range.name);
+            }
+            furthest = range.end >= furthest.end ? range : furthest;
+        }
+        return furthest.end;
+    }
+
+    /// `save_model` stores a tied tensor once and records "dropped name: kept name", with no mark, in the metadata.
+    void findDroppedNames()
+    {
+        std::map<std::string_view, Tie> byKeptName;
+        for (const MetadataEntry& entry : m_contents.metadata) {
+            const bool looksLikeKey = contains(entry.key, ".") && !contains(entry.key, " ");
+            if (looksLikeKey && m_positions.contains(entry.value) && !m_positions.contains(entry.key)) {
+                byKeptName.try_emplace(entry.value, Tie{entry.value}).first->second.push_back(entry.key);
+            }
+        }
+        for (auto& tie : byKeptName) {
+            m_contents.ties.push_back(std::move(tie.second));
+        }
+    }
+
+    struct Range {
+        std::uint64_t begin = 0;
+        std::uint64_t end = 0;
+        std::string_view name;
+        const TensorData* data = nullptr;
+    };
+
+    const SourcePtr& m_source;
+    std::uint64_t m_dataStart;
+    FileContents m_contents;
+    std::unordered_map<std::string_view, std::size_t> m_positions;
+    std::vector<Range> m_ranges;
+    /// The tensors that have each fault.
+    std::map<std::string, std::vector<std::string>> m_faults;
+    std::vector<std::string> m_repeated;
+    std::vector<DataPtr> m_replaced;
+};
+
+} // namespace
+
+bool probe(std::string_view head)
+{
+    // No text has the zero bytes of a small length. A wild length passes too, to be reported as damage.
+    const std::size_t brace = head.find_first_not_of(" \t\r\n", lengthBytes);
+    return brace != std::string_view::npos && head[brace] == '{' &&
+           (headerLength(head) <= limits::headerBytes || !looksLikeText(head));
+}
+
+FileContents read(const SourcePtr& source)
+{
+    const std::uint64_t length = headerLength(source->readString(0, lengthBytes));
+    if (length > limits::headerBytes) {
+        return {.findings = {corruptFinding(fmt::format("Its header claims to be {}, and the format allows {}.",
+                                                        formatBytes(length), formatBytes(limits::headerBytes)))}};
+    }
+    if (lengthBytes + length > source->size()) {
+        return {.findings = {truncatedFinding(source->size(), std::nullopt)}};
+    }
+    const std::string text = source->readString(lengthBytes, length);
+    simdjson::dom::parser parser;
+    simdjson::dom::object header;
+    if (const auto error = parser.parse(text).get(header); error != simdjson::SUCCESS) {
+        return {.findings = {corruptFinding(fmt::format("Its header is not a JSON object ({}).",
+                                                        abbreviated(simdjson::error_message(error), 100)))}};
+    }
+    return HeaderReader(source, lengthBytes + length).read(header);
+}
+
+} // namespace shardwright::safetensors

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+/// What is known about the words in tensor names. The data is resources/vocabulary.json, compiled in.
+namespace shardwright::vocabulary {
+
+/// One of the file's lists, sorted.
+std::span<const std::string> list(std::string_view name);
+bool isListed(std::string_view listName, std::string_view word);
+
+/// What wraps a model under this segment, as in "torch.compile". Empty if it is no known wrapper.
+std::string_view wrapperSource(std::string_view segment);
+
+/// Whether this is a known name of some part of a model. A name is one segment, or several joined by dots.
+bool isKnown(std::string_view name);
+
+/// Whether two codebases use these names for the same part.
+bool areSynonyms(std::string_view a, std::string_view b);
+
+} // namespace shardwright::vocabulary

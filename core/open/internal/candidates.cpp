@@ -1,0 +1,182 @@
+#include "shardwright/open/internal/candidates.h"
+
+#include "shardwright/base/limits.h"
+#include "shardwright/base/text.h"
+#include "shardwright/formats/damage.h"
+#include "shardwright/formats/file_names.h"
+#include "shardwright/keys/key.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <tuple>
+
+namespace shardwright {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Lower is better.
+auto preference(const WeightsName& name)
+{
+    constexpr auto order = std::to_array<std::string_view>(
+        {"model.safetensors", "pytorch_model.bin", "adapter_model.safetensors", "adapter_model.bin",
+         "diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.bin", "consolidated.safetensors"});
+    const auto rank = std::ranges::find(order, name.stem + name.extension) - order.begin();
+    // transformers takes a single file before an index; diffusers does the opposite.
+    const bool comesSecond = name.isIndex != (name.stem == "diffusion_pytorch_model");
+    const bool isAccessory = name.extension == ".npy" || name.stem.starts_with("mmproj");
+    return std::tuple(!name.isStandard(), !name.variant.empty(), rank, isAccessory, name.extension != ".safetensors",
+                      name.shardCount > 0, comesSecond);
+}
+
+std::string readSmallFile(const Path& path)
+{
+    try {
+        return openFile(path)->readAll(limits::configBytes);
+    } catch (const Error&) {
+        return {}; // Only a hint is lost. Whoever needs the file reports why it cannot be read.
+    }
+}
+
+std::vector<Candidate> fileCandidates(const FolderListing& listing)
+{
+    std::vector<std::pair<WeightsName, std::string>> named;
+    std::set<std::string> indexed;
+    for (const std::string& file : listing.files) {
+        if (const auto name = WeightsName::parse(file); name && !file.starts_with('.') && !isTrainingState(file)) {
+            named.emplace_back(*name, file);
+            if (name->isIndex) {
+                indexed.insert(name->family());
+            }
+        }
+    }
+    std::ranges::stable_sort(named, {}, [](const auto& entry) { return preference(entry.first); });
+
+    std::vector<Candidate> candidates;
+    std::set<std::pair<std::string, std::uint32_t>> shardSets;
+    for (const auto& [name, file] : named) {
+        if (name.shardCount == 0) {
+            candidates.push_back({name.isIndex ? Candidate::Kind::Index : Candidate::Kind::File, file});
+        } else if (!indexed.contains(name.family()) && shardSets.emplace(name.family(), name.shardCount).second) {
+            candidates.push_back({Candidate::Kind::Shards, file});
+        }
+    }
+    if (listing.has("config.json") && candidates.size() > 1) {
+        const auto wanted = Config("", readSmallFile(listing.folder / "config.json")).string("transformers_weights");
+        std::ranges::stable_partition(candidates, [&](const Candidate& other) { return other.file == wanted; });
+    }
+    return candidates;
+}
+
+/// The snapshots of a repository in the hub cache, the one that `main` points to first.
+std::vector<Candidate> snapshotCandidates(const Path& repository)
+{
+    const std::string main = "snapshots/" + std::string(trimmed(readSmallFile(repository / "refs" / "main")));
+    std::vector<Candidate> candidates;
+    for (const std::string& commit : listFolder(repository / "snapshots").folders) {
+        candidates.push_back({Candidate::Kind::Folder, "snapshots/" + commit});
+    }
+    std::ranges::stable_partition(candidates, [&](const Candidate& other) { return other.file == main; });
+    return candidates;
+}
+
+bool holdsWeights(const Path& folder)
+{
+    try {
+        const FolderListing listing = listFolder(folder);
+        return !fileCandidates(listing).empty() || std::ranges::count(listing.folders, "snapshots") > 0;
+    } catch (const Error&) {
+        return false;
+    }
+}
+
+} // namespace
+
+bool FolderListing::has(std::string_view file) const
+{
+    return std::ranges::binary_search(files, file, naturalLess);
+}
+
+FolderListing listFolder(const Path& folder)
+{
+    FolderListing listing{.folder = folder};
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+         entry.increment(error)) {
+        std::error_code unresolved;
+        (entry->is_directory(unresolved) ? listing.folders : listing.files)
+            .push_back(entry->path().filename().string());
+    }
+    if (error) {
+        throw Error({.code = ErrorCode::Io,
+                     .cause = "The folder cannot be read: " + error.message() + ".",
+                     .file = folder.string(),
+                     .remedy = "Check its permissions."});
+    }
+    sortNaturally(listing.files);
+    sortNaturally(listing.folders);
+    return listing;
+}
+
+std::vector<Candidate> findCandidates(const FolderListing& listing)
+{
+    std::vector<Candidate> candidates = fileCandidates(listing);
+    if (candidates.empty() && std::ranges::count(listing.folders, "snapshots") > 0) {
+        return snapshotCandidates(listing.folder);
+    }
+    const bool hasOwnWeights = !candidates.empty();
+    std::vector<Candidate> others;
+    // A trainer resumes from its highest step, so the latest comes first.
+    for (auto folder = listing.folders.rbegin(); folder != listing.folders.rend(); ++folder) {
+        const bool isStep = folder->starts_with("checkpoint-");
+        if ((isStep || !hasOwnWeights) && !folder->starts_with('.') && holdsWeights(listing.folder / *folder)) {
+            (isStep ? candidates : others).push_back({Candidate::Kind::Folder, *folder});
+        }
+    }
+    candidates.insert(candidates.end(), others.rbegin(), others.rend());
+    return candidates;
+}
+
+void throwNoWeights(const FolderListing& listing)
+{
+    const auto exported = std::ranges::find_if(listing.files, isExportedModel);
+    if (exported != listing.files.end()) {
+        const SourcePtr source = openFile(listing.folder / *exported);
+        const Finding finding = describeForeignFile(source->readHead(probeBytes), source->size(), *exported);
+        throw Error({.code = ErrorCode::Unsupported,
+                     .cause = finding.message,
+                     .file = source->name(),
+                     .remedy = finding.remedy});
+    }
+    throw Error({.code = ErrorCode::NotFound,
+                 .cause = listing.files.empty()
+                              ? "The folder holds no weights."
+                              : fmt::format("The folder holds no weights, only {}.", listSome(listing.files)),
+                 .file = listing.folder.string(),
+                 .remedy = "Open the folder with the weights or their index, or open a weights file itself."});
+}
+
+void checkShadowing(Checkpoint& checkpoint, std::span<const Candidate> candidates)
+{
+    const auto opened = WeightsName::parse(checkpoint.entryFile);
+    for (const Candidate& other : candidates.subspan(1)) {
+        const auto name = WeightsName::parse(other.file);
+        if (!opened || !name || name->family() != opened->family() || name->isIndex == opened->isIndex) {
+            continue;
+        }
+        checkpoint.findings.push_back(
+            {.id = "shadowed-weights",
+             .severity = Severity::Warning,
+             .message =
+                 fmt::format("It hides the weights of {}: transformers loads a single file before any shards, "
+                             "and other loaders do the opposite. One of the two is probably from an earlier save.",
+                             other.file),
+             .remedy = "Delete the older one, or open the one you want and save it to a new folder.",
+             .file = checkpoint.entryFile});
+    }
+}
+
+} // namespace shardwright

@@ -1,0 +1,81 @@
+#include "shardwright/open/internal/companions.h"
+
+#include "shardwright/base/limits.h"
+#include "shardwright/base/text.h"
+#include "shardwright/formats/file_names.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+namespace shardwright {
+namespace {
+
+bool isConfigFile(std::string_view file)
+{
+    constexpr auto names = std::to_array<std::string_view>(
+        {"config.json", "adapter_config.json", "generation_config.json", "quantize_config.json", "quant_config.json",
+         "quantization_config.json", "params.json", "model_index.json", "mlc-chat-config.json"});
+    return std::ranges::find(names, file) != names.end();
+}
+
+/// Whether a loader could take this file for the model, so that it would shadow or contradict a saved result. Files
+/// such as a projector's `mm_projector.bin` are parts of the model instead, and come along.
+bool couldBeTheModel(std::string_view file, bool openedStandardName)
+{
+    const auto name = WeightsName::parse(file);
+    if (!name || isTrainingState(file)) {
+        return isExportedModel(file);
+    }
+    return !openedStandardName || name->isStandard() || name->isIndex || name->shardCount > 0 ||
+           name->stem == "consolidated" || name->extension == ".safetensors" || name->extension == ".gguf";
+}
+
+void addConfig(Checkpoint& checkpoint, const std::string& file)
+{
+    Finding finding{.id = "corrupt", .file = file};
+    try {
+        const Config& config =
+            checkpoint.configs.emplace_back(file, openFile(checkpoint.folder / file)->readAll(limits::configBytes));
+        if (config.fault().empty()) {
+            return;
+        }
+        finding.message = config.fault() + " Loaders fail on it.";
+        finding.remedy = "Correct the file, or download it again.";
+    } catch (const Error& error) {
+        finding.message = error.problem().cause;
+        finding.remedy = error.problem().remedy;
+        checkpoint.sideFiles.push_back(file);
+    }
+    checkpoint.findings.push_back(std::move(finding));
+}
+
+} // namespace
+
+void addCompanions(Checkpoint& checkpoint, const FolderListing& listing, std::span<const Candidate> candidates)
+{
+    std::set<std::string> own{checkpoint.entryFile};
+    for (const Shard& shard : checkpoint.shards) {
+        own.insert(shard.file.substr(0, shard.file.find('/')));
+    }
+    const auto opened = WeightsName::parse(checkpoint.entryFile);
+    const bool openedStandardName = !opened || opened->isStandard();
+    for (const std::string& file : listing.files) {
+        if (isConfigFile(file)) {
+            addConfig(checkpoint, file);
+        } else if (!own.contains(file)) {
+            (couldBeTheModel(file, openedStandardName) ? checkpoint.otherWeights : checkpoint.sideFiles)
+                .push_back(file);
+        }
+    }
+    std::ranges::stable_partition(checkpoint.configs,
+                                  [](const Config& config) { return config.file() == "config.json"; });
+    for (const std::string& folder : listing.folders) {
+        if (!folder.starts_with('.') && folder != "__pycache__" && !own.contains(folder)) {
+            const bool isCandidate = std::ranges::find(candidates, folder, &Candidate::file) != candidates.end();
+            (isCandidate ? checkpoint.otherWeights : checkpoint.sideFiles).push_back(folder);
+        }
+    }
+}
+
+} // namespace shardwright

@@ -1,0 +1,202 @@
+#include "shardwright/open/open.h"
+
+#include "shardwright/base/limits.h"
+#include "shardwright/base/text.h"
+#include "shardwright/formats/damage.h"
+#include "shardwright/formats/file_names.h"
+#include "shardwright/formats/key_list/key_list.h"
+#include "shardwright/formats/outline/outline.h"
+#include "shardwright/open/internal/candidates.h"
+#include "shardwright/open/internal/companions.h"
+#include "shardwright/open/internal/shards.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace shardwright {
+namespace {
+
+namespace fs = std::filesystem;
+
+Checkpoint fromKeyList(FileContents contents, const std::string& file)
+{
+    Checkpoint checkpoint{.format = "keys", .findings = std::move(contents.findings)};
+    for (Tensor& tensor : contents.tensors) {
+        checkpoint.tensors.push_back(std::make_shared<Tensor>(std::move(tensor)));
+    }
+    for (Finding& finding : checkpoint.findings) {
+        finding.file = file;
+    }
+    return checkpoint;
+}
+
+/// An index, an outline or a key list. Nothing if the text is a stand-in for weights, such as an error page.
+std::optional<Checkpoint> readTextFile(const Path& path, const ByteSource& source, const Monitor& monitor)
+{
+    const std::string file = path.filename().string();
+    std::string text = source.readAll(limits::textBytes);
+    const std::size_t storedBytes = text.size();
+    text = decodeText(std::move(text));
+    const auto name = WeightsName::parse(file);
+    if (isLfsPointer(text) || isWebPage(text)) {
+        return std::nullopt;
+    }
+    if (isOutline(text)) {
+        return readOutline(text, path.string());
+    }
+    if (isShardIndex(text) || (name && name->isIndex)) {
+        ShardIndex index = readShardIndex(text, path.string());
+        index.isPlainJson = index.isPlainJson && text.size() == storedBytes;
+        text = std::string();
+        return readIndexedShards(path.parent_path(), file, std::move(index), monitor);
+    }
+    // Under the name of weights, a few words are a server's refusal rather than a list of keys.
+    if (name && splitLines(trimmed(text)).size() < 2) {
+        return std::nullopt;
+    }
+    return fromKeyList(readKeyList(text, path.string()), file);
+}
+
+Checkpoint readEntryFile(const Path& path, const Monitor& monitor)
+{
+    const SourcePtr source = openFile(path);
+    const std::string head = source->readHead(probeBytes);
+    std::optional<Checkpoint> checkpoint;
+    if (!head.empty() && !findFormat(head) && looksLikeText(head)) {
+        checkpoint = readTextFile(path, *source, monitor);
+    }
+    return checkpoint ? std::move(*checkpoint) : readShards(path.parent_path(), {path.filename().string()}, monitor);
+}
+
+Checkpoint readCandidate(const Path& folder, const Candidate& candidate, const Monitor& monitor)
+{
+    Checkpoint checkpoint =
+        candidate.kind == Candidate::Kind::Index
+            ? readIndexOrItsShards(
+                  folder, candidate.file, [&] { return readEntryFile(folder / candidate.file, monitor); }, monitor)
+            : readUnindexed(folder, candidate.file, monitor);
+    checkpoint.folder = folder;
+    checkpoint.entryFile = candidate.file;
+    return checkpoint;
+}
+
+void addAlternatives(Checkpoint& checkpoint, const Path& folder, std::span<const Candidate> candidates)
+{
+    for (const Candidate& candidate : candidates) {
+        checkpoint.alternatives.push_back({candidate.file, folder / candidate.file});
+    }
+}
+
+Checkpoint openFolder(const Path& folder, const Monitor& monitor, int depth = 0)
+{
+    const FolderListing listing = listFolder(folder);
+    const std::vector<Candidate> candidates = findCandidates(listing);
+    if (candidates.empty()) {
+        throwNoWeights(listing);
+    }
+    const Candidate& chosen = candidates.front();
+    if (chosen.kind == Candidate::Kind::Folder && depth > 3) {
+        throwNoWeights(listing);
+    }
+    Checkpoint checkpoint;
+    if (chosen.kind == Candidate::Kind::Folder) {
+        checkpoint = openFolder(folder / chosen.file, monitor, depth + 1);
+    } else {
+        checkpoint = readCandidate(folder, chosen, monitor);
+        addCompanions(checkpoint, listing, candidates);
+        checkShadowing(checkpoint, candidates);
+    }
+    addAlternatives(checkpoint, folder, std::span(candidates).subspan(1));
+    return checkpoint;
+}
+
+Checkpoint openOneFile(const Path& path, const Monitor& monitor)
+{
+    const Path folder = path.parent_path();
+    const std::string file = path.filename().string();
+    const auto name = WeightsName::parse(file);
+    Checkpoint checkpoint = readEntryFile(path, monitor);
+    checkpoint.folder = folder;
+    checkpoint.entryFile = file;
+    // A config and a tokenizer belong to the weights that a loader would pair them with, not to any file nearby.
+    const bool isWholeModel = name && name->shardCount == 0 && (name->isStandard() || name->isIndex);
+    if (isWholeModel && !checkpoint.shards.empty() && checkpoint.format != "outline") {
+        const FolderListing listing = listFolder(folder);
+        std::vector<Candidate> candidates = findCandidates(listing);
+        addCompanions(checkpoint, listing, candidates);
+        std::erase_if(candidates, [&](const Candidate& candidate) { return candidate.file == file; });
+        addAlternatives(checkpoint, folder, candidates);
+    }
+    return checkpoint;
+}
+
+/// A name that tells one open checkpoint from another, also in the hub cache and for a `model.safetensors`.
+std::string displayName(const Path& origin, const Checkpoint& checkpoint)
+{
+    const bool isFile = origin == checkpoint.folder / checkpoint.entryFile;
+    const auto name = WeightsName::parse(checkpoint.entryFile);
+    if (isFile && (!name || !name->isStandard())) {
+        return checkpoint.entryFile;
+    }
+    Path folder = checkpoint.folder;
+    if (folder.parent_path().filename() == "snapshots") {
+        folder = folder.parent_path().parent_path();
+    }
+    std::string text = folder.filename().string();
+    if (text.starts_with("models--")) {
+        text = text.substr(text.rfind("--") + 2);
+    } else if (text.starts_with("checkpoint-")) {
+        text = folder.parent_path().filename().string() + "/" + text;
+    }
+    return isFile ? text + "/" + checkpoint.entryFile : text;
+}
+
+void requireSoundNames(const Checkpoint& checkpoint)
+{
+    const auto& tensors = checkpoint.tensors;
+    const std::string file = (checkpoint.folder / checkpoint.entryFile).string();
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+        if (tensors[i]->name.size() > limits::keyBytes) {
+            throw Error({.code = ErrorCode::TooLarge,
+                         .cause = fmt::format("Its name is longer than the limit of {} bytes.", limits::keyBytes),
+                         .file = file,
+                         .tensor = abbreviated(tensors[i]->name, 60),
+                         .remedy = "Check that the file is a model's, and not damaged."});
+        }
+        if (i > 0 && tensors[i]->name == tensors[i - 1]->name) {
+            throw Error({.cause = "It is listed twice.",
+                         .file = file,
+                         .tensor = tensors[i]->name,
+                         .remedy = "Remove one of the entries."});
+        }
+    }
+}
+
+} // namespace
+
+CheckpointPtr openCheckpoint(const Path& path, const Monitor& monitor)
+{
+    const Path origin = absolutePath(path);
+    std::error_code error;
+    Checkpoint checkpoint =
+        fs::is_directory(origin, error) ? openFolder(origin, monitor) : openOneFile(origin, monitor);
+    checkpoint.origin = origin;
+    checkpoint.name = displayName(origin, checkpoint);
+    if (checkpoint.format == "keys" || checkpoint.format == "outline") {
+        sortTensors(checkpoint.tensors);
+    }
+    requireSoundNames(checkpoint);
+    return std::make_shared<Checkpoint>(std::move(checkpoint));
+}
+
+void requireReadable(const Checkpoint& checkpoint)
+{
+    const auto fault = std::ranges::find(checkpoint.findings, Severity::Error, &Finding::severity);
+    if (checkpoint.tensors.empty() && fault != checkpoint.findings.end()) {
+        throw Error(
+            {.cause = fault->message, .file = (checkpoint.folder / fault->file).string(), .remedy = fault->remedy});
+    }
+}
+
+} // namespace shardwright

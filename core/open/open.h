@@ -1,0 +1,15 @@
+#pragma once
+
+#include "shardwright/base/monitor.h"
+#include "shardwright/checkpoint/checkpoint.h"
+
+namespace shardwright {
+
+/// Opens a folder, a weights file, an index, a key list or an outline, reading headers only. A damaged or missing
+/// shard is a finding on the result. Throws if the path leads to nothing that could be a checkpoint.
+CheckpointPtr openCheckpoint(const Path& path, const Monitor& monitor = {});
+
+/// Throws the first error among the findings if it left no tensor to show.
+void requireReadable(const Checkpoint& checkpoint);
+
+} // namespace shardwright

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "shardwright/save/save.h"
+
+namespace shardwright {
+
+/// Writes and syncs the plan's files inside `folder`, several at a time, in bounded blocks.
+void writeFiles(const SavePlan& plan, const Path& folder, const Monitor& monitor);
+
+} // namespace shardwright
