@@ -19,14 +19,16 @@ endif()
 
 if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
     # Designated initializers leave fields out on purpose.
-    add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wnon-virtual-dtor
+    add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -Wnon-virtual-dtor
                         -Wno-missing-field-initializers)
 endif()
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-    add_compile_options(-Wno-restrict) # GCC 12 reports an overlap in every "literal" + std::string.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC 12 reports an overlap in every "literal" + std::string, and takes each file of a unity build for a header.
+    add_compile_options(-Wshadow=local -Wno-restrict -Wno-subobject-linkage)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-    add_compile_options(-Wno-deprecated-declarations) # It blames us for what libstdc++ 12 calls inside stable_sort.
+    # It blames us for the deprecated function that libstdc++ 12 calls inside stable_sort.
+    add_compile_options(-Wshadow -Wno-deprecated-declarations)
 endif()
 if(SHARDWRIGHT_SANITIZE)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)

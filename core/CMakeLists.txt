@@ -33,7 +33,8 @@ shardwright_layer(save ABOVE edit USES fmt::fmt SOURCES
     commit.cpp example.cpp plan.cpp internal/arrangement.cpp internal/target.cpp internal/write_files.cpp)
 
 shardwright_layer(analysis ABOVE save USES fmt::fmt OpenSSL::Crypto SOURCES
-    diff.cpp diff_tree.cpp hashes.cpp rule_inference.cpp suggestions.cpp summary.cpp tensor_tree.cpp
+    diff.cpp diff_tree.cpp hashes.cpp health.cpp rule_inference.cpp shard_layout.cpp suggestions.cpp summary.cpp
+    tensor_tree.cpp
     internal/alignment.cpp internal/pairing.cpp internal/shift_search.cpp internal/substitution.cpp
     internal/substitution_search.cpp)
 

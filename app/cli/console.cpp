@@ -45,14 +45,13 @@ std::string Console::readInput(const std::string& path)
 
 CheckpointPtr Console::open(const std::string& path)
 {
-    CheckpointPtr checkpoint = openCheckpoint(path, m_monitor);
+    CheckpointPtr checkpoint = m_opened.emplace_back(openCheckpoint(path, m_monitor));
     requireReadable(*checkpoint);
     const Path entry = checkpoint->folder / checkpoint->entryFile;
     if (!checkpoint->alternatives.empty() && entry != checkpoint->origin) {
         std::vector<std::string> others;
         std::ranges::transform(checkpoint->alternatives, std::back_inserter(others), &Alternative::label);
-        note(fmt::format("Opened {}. Also there: {}.", entry.lexically_relative(checkpoint->origin).string(),
-                         listSome(others)));
+        note(fmt::format("Opened {}. Also there: {}.", openedWithin(*checkpoint), listSome(others)));
     }
     std::vector<std::string> missing;
     for (const Finding& finding : checkpoint->findings) {

@@ -38,6 +38,8 @@ private:
     std::ostream& m_out;
     std::ostream& m_errors;
     Monitor m_monitor;
+    /// Kept until the program ends: freeing a million tensors one by one would take a fifth of its time.
+    std::vector<CheckpointPtr> m_opened;
     std::mutex m_mutex;
     Clock::time_point m_lastShown = Clock::now();
     bool m_progressIsShown = false;

@@ -28,5 +28,6 @@ int main(int argc, char** argv)
         }
     }
     (void)std::signal(SIGXFSZ, SIG_IGN); // A file size limit then fails the write, as a full disk does.
-    return shardwright::cli::run({argv + 1, argv + argc}, console);
+    // Unlike returning, this does not destroy the console and the checkpoints that it holds.
+    std::exit(shardwright::cli::run({argv + 1, argv + argc}, console)); // NOLINT(concurrency-mt-unsafe)
 }

@@ -25,8 +25,9 @@ Chain searchGreedily(Pairing& pairing, const Monitor& monitor)
         auto found = inference::findSubstitutions(pairing, monitor);
         // A guess could pair the layers that a shift leaves over, so the shift goes first.
         if (!found || found->chain.back().judgement.kind == Judgement::Kind::Guess) {
-            auto shifts = inference::findIndexShifts(pairing, monitor);
-            found = shifts ? std::move(shifts) : std::move(found);
+            if (auto shifts = inference::findIndexShifts(pairing, monitor)) {
+                found = std::move(shifts);
+            }
         }
         if (!found) {
             break;

@@ -65,6 +65,18 @@ bool sortsBefore(const TensorTree& tree, SortKey key, KeyTree::NodeId a, KeyTree
 
 } // namespace
 
+std::vector<std::string> TensorTree::patternsFor(KeyTree::NodeId node) const
+{
+    if (keys.isLeaf(node) || positions.size() == checkpoint->tensors.size()) {
+        return {keys.pattern(node)};
+    }
+    std::vector<std::string_view> names;
+    for (const std::uint32_t key : keys.keysUnder(node)) {
+        names.emplace_back(tensor(key).name);
+    }
+    return foldKeys(std::move(names));
+}
+
 std::uint64_t formSignature(const Tensor& tensor)
 {
     std::uint64_t signature = tensor.dtype ? std::hash<std::string_view>()(tensor.dtype->name()) : 0;

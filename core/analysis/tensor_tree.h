@@ -41,6 +41,8 @@ struct TensorTree {
     const Tensor& tensor(std::uint32_t key) const { return *checkpoint->tensors[positions[key]]; }
     /// The first tensor under a node that has any.
     const Tensor& firstTensor(KeyTree::NodeId node) const { return tensor(keys.members(node).front().begin); }
+    /// Patterns for the tensors under a node, and for none that the filter hides there.
+    std::vector<std::string> patternsFor(KeyTree::NodeId node) const;
 };
 
 TensorTree buildTensorTree(CheckpointPtr checkpoint, const TreeOptions& options = {}, const Monitor& monitor = {});

@@ -19,7 +19,8 @@ constexpr MaybeSize checkedAdd(MaybeSize a, MaybeSize b)
 
 constexpr MaybeSize checkedMultiply(MaybeSize a, MaybeSize b)
 {
-    if (!a || !b || (*b != 0 && *a > std::numeric_limits<std::uint64_t>::max() / *b)) {
+    // Two 32-bit factors cannot overflow, which spares almost every call the division.
+    if (!a || !b || ((*a | *b) >> 32 != 0 && *b != 0 && *a > std::numeric_limits<std::uint64_t>::max() / *b)) {
         return std::nullopt;
     }
     return *a * *b;

@@ -32,6 +32,13 @@ std::span<const TensorPtr> Checkpoint::under(std::string_view prefix) const
     return {first, last};
 }
 
+const Tie* Checkpoint::tieOf(std::string_view tensorName) const
+{
+    const auto found =
+        std::ranges::find_if(ties, [&](const Tie& tie) { return std::ranges::count(tie, tensorName) > 0; });
+    return found == ties.end() ? nullptr : &*found;
+}
+
 const Config* Checkpoint::config(std::string_view file) const
 {
     const auto found = std::ranges::find(configs, file, &Config::file);

@@ -52,6 +52,9 @@ struct Checkpoint {
     /// "safetensors", "torch", "keys", ...
     std::string format;
 
+    /// A hash of the sizes and times of its files when it was opened. It differs once any of them has changed.
+    std::uint64_t stamp = 0;
+
     /// In natural order, and with unique names: see `sortTensors`.
     std::vector<TensorPtr> tensors;
     std::vector<Shard> shards;
@@ -77,6 +80,8 @@ struct Checkpoint {
     const Tensor* find(std::string_view tensorName) const;
     /// The tensor of this name, if any, and all whose names continue it with more segments.
     std::span<const TensorPtr> under(std::string_view prefix) const;
+    /// Null if the name is in no tie.
+    const Tie* tieOf(std::string_view tensorName) const;
     const Config* config(std::string_view file = "config.json") const;
     /// The file that holds the tensor. Empty if unknown.
     std::string_view fileOf(const Tensor& tensor) const;

@@ -4,11 +4,13 @@
 #include "shardwright/base/text.h"
 #include "shardwright/edit/internal/step_fields.h"
 #include "shardwright/edit/rename.h"
+#include "shardwright/keys/key.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 #include <utility>
 
 namespace shardwright {
@@ -136,6 +138,40 @@ StepResult applyRecipe(const Recipe& recipe, CheckpointPtr checkpoint, const Mon
         total.checkpoint = std::move(result.checkpoint);
         total.changedTensors += result.changedTensors;
         std::ranges::move(result.notes, std::back_inserter(total.notes));
+    }
+    return total;
+}
+
+std::vector<KeyChange> previewRecipe(const Recipe& recipe, const CheckpointPtr& checkpoint, const Monitor& monitor)
+{
+    std::vector<KeyChange> total;
+    std::unordered_map<std::string, std::size_t> byPresentName;
+    CheckpointPtr present = checkpoint;
+    for (std::size_t i = 0; i < recipe.size(); ++i) {
+        std::vector<KeyChange> changes = recipe[i]->preview(*present, monitor);
+        const bool isLast = i + 1 == recipe.size() || std::ranges::any_of(changes, &KeyChange::collides);
+        for (KeyChange& change : changes) {
+            if (const auto earlier = byPresentName.find(change.tensor->name); earlier != byPresentName.end()) {
+                change.tensor = total[earlier->second].tensor;
+                total[earlier->second] = std::move(change);
+            } else {
+                total.push_back(std::move(change));
+            }
+        }
+        if (isLast) {
+            break;
+        }
+        present = recipe[i]->apply(*present, monitor).checkpoint;
+        byPresentName.clear();
+        for (std::size_t entry = 0; entry < total.size(); ++entry) {
+            if (const auto& name = total[entry].newName) {
+                byPresentName.emplace(*name, entry);
+            }
+        }
+    }
+    if (recipe.size() > 1) {
+        std::ranges::sort(total, naturalLess,
+                          [](const KeyChange& change) { return std::string_view(change.tensor->name); });
     }
     return total;
 }

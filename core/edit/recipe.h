@@ -19,6 +19,10 @@ std::vector<StepResult> applyEach(const Recipe& recipe, CheckpointPtr checkpoint
 /// The last result, with the counts and the notes of all steps. Holds no more than two checkpoints at a time.
 StepResult applyRecipe(const Recipe& recipe, CheckpointPtr checkpoint, const Monitor& monitor = {});
 
+/// What the steps together do to each tensor. It stops at the first step that has collisions, and shows those.
+std::vector<KeyChange> previewRecipe(const Recipe& recipe, const CheckpointPtr& checkpoint,
+                                     const Monitor& monitor = {});
+
 /// A shell command that applies the recipe to `source`.
 std::string recipeCommand(const Recipe& recipe, const Path& source, const Path& target);
 

@@ -6,6 +6,7 @@
 #include "shardwright/formats/file_names.h"
 #include "shardwright/formats/key_list/key_list.h"
 #include "shardwright/formats/outline/outline.h"
+#include "shardwright/keys/key_tree.h"
 #include "shardwright/open/internal/candidates.h"
 #include "shardwright/open/internal/companions.h"
 #include "shardwright/open/internal/shards.h"
@@ -152,6 +153,20 @@ std::string displayName(const Path& origin, const Checkpoint& checkpoint)
     return isFile ? text + "/" + checkpoint.entryFile : text;
 }
 
+std::uint64_t stampOf(const Checkpoint& checkpoint)
+{
+    std::vector<std::string> files{checkpoint.entryFile};
+    std::ranges::transform(checkpoint.shards, std::back_inserter(files), &Shard::file);
+    std::ranges::transform(checkpoint.configs, std::back_inserter(files), &Config::file);
+    std::uint64_t stamp = checkpoint.sideFiles.size();
+    for (const std::string& file : checkpoint.format == "outline" ? std::span(files).first(1) : std::span(files)) {
+        std::error_code missing;
+        stamp = mixSignature(stamp, fs::file_size(checkpoint.folder / file, missing));
+        stamp = mixSignature(stamp, fs::last_write_time(checkpoint.folder / file, missing).time_since_epoch().count());
+    }
+    return stamp;
+}
+
 void requireSoundNames(const Checkpoint& checkpoint)
 {
     const auto& tensors = checkpoint.tensors;
@@ -182,12 +197,19 @@ CheckpointPtr openCheckpoint(const Path& path, const Monitor& monitor)
     Checkpoint checkpoint =
         fs::is_directory(origin, error) ? openFolder(origin, monitor) : openOneFile(origin, monitor);
     checkpoint.origin = origin;
+    checkpoint.stamp = stampOf(checkpoint);
     checkpoint.name = displayName(origin, checkpoint);
     if (checkpoint.format == "keys" || checkpoint.format == "outline") {
         sortTensors(checkpoint.tensors);
     }
     requireSoundNames(checkpoint);
     return std::make_shared<Checkpoint>(std::move(checkpoint));
+}
+
+std::string openedWithin(const Checkpoint& checkpoint)
+{
+    const Path entry = checkpoint.folder / checkpoint.entryFile;
+    return entry == checkpoint.origin ? checkpoint.entryFile : entry.lexically_relative(checkpoint.origin).string();
 }
 
 void requireReadable(const Checkpoint& checkpoint)

@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 #include <unordered_set>
 #include <utility>
 
@@ -28,6 +29,26 @@ struct ShardRead {
     std::vector<std::string> listedButAbsent;
     std::vector<std::string> storedButUnlisted;
 };
+
+bool comesFirst(const TensorPtr& a, const TensorPtr& b)
+{
+    return naturalLess(a->name, b->name);
+}
+
+/// Joins sorted runs. Shards mostly hold consecutive keys, so only the few that overlap are compared.
+std::vector<TensorPtr> mergeRuns(std::span<std::vector<TensorPtr>> runs)
+{
+    if (runs.size() < 2) {
+        return runs.empty() ? std::vector<TensorPtr>() : std::move(runs.front());
+    }
+    std::vector<TensorPtr> all = mergeRuns(runs.first(runs.size() / 2));
+    std::vector<TensorPtr> later = mergeRuns(runs.subspan(runs.size() / 2));
+    const auto middle =
+        all.insert(all.end(), std::make_move_iterator(later.begin()), std::make_move_iterator(later.end()));
+    std::inplace_merge(std::upper_bound(all.begin(), middle, *middle, comesFirst), middle,
+                       std::lower_bound(middle, all.end(), middle[-1], comesFirst), comesFirst);
+    return all;
+}
 
 ShardRead readOneShard(const Path& folder, const std::string& file)
 {
@@ -114,7 +135,7 @@ void removeDuplicates(Checkpoint& checkpoint, std::span<const ShardRead> reads)
         }
     }
     const auto worth = [&](const Tensor& tensor) {
-        return std::pair(tensor.dtype.has_value(), !unlisted.contains({tensor.name, tensor.shard}));
+        return std::tuple(tensor.dtype.has_value(), !unlisted.contains({tensor.name, tensor.shard}), tensor.shard);
     };
     std::map<std::string, Finding> byFile;
     std::vector<TensorPtr> kept;
@@ -161,6 +182,7 @@ std::vector<ShardRead> readInParallel(const Path& folder, std::vector<ShardIndex
             tensor.shard = static_cast<std::uint32_t>(i);
             read.tensors.push_back(std::make_shared<Tensor>(std::move(tensor)));
         }
+        std::ranges::sort(read.tensors, comesFirst);
     });
     return reads;
 }
@@ -168,10 +190,13 @@ std::vector<ShardRead> readInParallel(const Path& folder, std::vector<ShardIndex
 Checkpoint joinShards(std::span<ShardRead> reads)
 {
     Checkpoint checkpoint;
+    std::vector<std::vector<TensorPtr>> runs;
     for (ShardRead& read : reads) {
         checkpoint.shards.push_back(read.shard);
         checkpoint.format = checkpoint.format.empty() ? read.format : checkpoint.format;
-        std::ranges::move(read.tensors, std::back_inserter(checkpoint.tensors));
+        if (!read.tensors.empty()) {
+            runs.push_back(std::move(read.tensors));
+        }
         std::ranges::move(read.contents.ties, std::back_inserter(checkpoint.ties));
         std::ranges::move(read.contents.findings, std::back_inserter(checkpoint.findings));
     }
@@ -181,7 +206,8 @@ Checkpoint joinShards(std::span<ShardRead> reads)
         checkpoint.format = file.ends_with(".bin") ? "torch" : checkpoint.format;
     }
     mergeMetadata(checkpoint, reads);
-    sortTensors(checkpoint.tensors);
+    std::ranges::sort(runs, comesFirst, [](const std::vector<TensorPtr>& run) { return run.front(); });
+    checkpoint.tensors = mergeRuns(runs);
     removeDuplicates(checkpoint, reads);
     return checkpoint;
 }

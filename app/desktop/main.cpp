@@ -1,0 +1,40 @@
+#include "shardwright/ui/document/settings.h"
+#include "shardwright/ui/pages/main_window.h"
+#include "shardwright/ui/theme/theme.h"
+
+#include <QApplication>
+#include <QCommandLineParser>
+
+int main(int argc, char** argv)
+{
+    using namespace shardwright::ui;
+
+    const QApplication application(argc, argv);
+    QApplication::setOrganizationName("Shardwright");
+    QApplication::setApplicationName("Shardwright");
+    QApplication::setApplicationVersion(SHARDWRIGHT_VERSION);
+    QApplication::setWindowIcon(applicationIcon());
+
+    QCommandLineParser parser;
+    parser.setApplicationDescription("Inspect, compare and fix ML checkpoints without loading them.");
+    parser.addHelpOption();
+    parser.addVersionOption();
+    parser.addPositionalArgument("PATH", "A model folder, a weights file, an index, a key list or an outline.",
+                                 "[PATH");
+    parser.addPositionalArgument("OTHER", "A reference to compare it with.", "[OTHER]]");
+    parser.process(application);
+    const QStringList paths = parser.positionalArguments();
+    if (paths.size() > 2) {
+        parser.showHelp(2);
+    }
+
+    applyTheme(settings::theme());
+    MainWindow window;
+    window.show();
+    if (paths.isEmpty()) {
+        window.restoreTabs();
+    } else {
+        window.open(paths);
+    }
+    return QApplication::exec();
+}

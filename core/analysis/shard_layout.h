@@ -1,0 +1,34 @@
+#pragma once
+
+#include "shardwright/checkpoint/checkpoint.h"
+
+namespace shardwright {
+
+/// Where the tensors lie in their files, ready to draw.
+struct ShardLayout {
+    struct Segment {
+        /// A position in the checkpoint's tensors.
+        std::uint32_t tensor = 0;
+        /// A position in `modules`, or their count for any other.
+        std::uint32_t module = 0;
+        /// As shares of the shard. Where sizes are unknown, all tensors count the same.
+        double begin = 0;
+        double end = 0;
+    };
+    struct Bar {
+        std::vector<Segment> segments;
+        MaybeSize bytes = 0;
+        /// As a share of the largest shard.
+        double length = 1;
+    };
+
+    CheckpointPtr checkpoint;
+    /// One for each shard.
+    std::vector<Bar> bars;
+    /// The few largest parts of the model, such as `mlp` and `self_attn`, or `vision_model` and `language_model`.
+    std::vector<std::string> modules;
+};
+
+ShardLayout layOutShards(CheckpointPtr checkpoint, std::size_t mostModules);
+
+} // namespace shardwright

@@ -1,0 +1,119 @@
+#include "shardwright/ui/dialogs/edit_dialog.h"
+
+#include "shardwright/base/units.h"
+#include "shardwright/ui/widgets/data_view.h"
+#include "shardwright/ui/widgets/parts.h"
+
+#include <QDialog>
+#include <QFormLayout>
+#include <QFrame>
+#include <QHBoxLayout>
+#include <QVBoxLayout>
+
+#include <algorithm>
+
+namespace shardwright::ui {
+
+EditDialog::EditDialog(DocumentPtr document, const QString& title, QWidget* parent)
+    : QDialog(parent), m_document(std::move(document)), m_form(new QFormLayout), m_model(new PreviewModel(this)),
+      m_status(makeParagraph()), m_apply(makeButton(tr("Apply"), "apply", this, [this] { accept(); }, "primary"))
+{
+    setAttribute(Qt::WA_DeleteOnClose);
+    setWindowTitle(title);
+    resize(940, 560);
+    m_status->setObjectName("status");
+    m_apply->setDefault(true);
+    m_apply->setEnabled(false);
+
+    auto* view = new DataView(m_model, "preview", tr("Preview"));
+    view->setRootIsDecorated(false);
+    view->setEmptyText(tr("The tensors that would change appear here."));
+    QFrame* card = makeCard();
+    makeColumn(card, {1, 4, 1, 4}, 0)->addWidget(view);
+    QHBoxLayout* bottom = makeRow({m_status, makeButton(tr("Cancel"), "cancel", this, [this] { reject(); }), m_apply});
+    bottom->setStretch(0, 1);
+    QVBoxLayout* column = makeColumn(this, {16, 16, 16, 14}, 12);
+    column->addLayout(m_form);
+    column->addWidget(card, 1);
+    column->addLayout(bottom);
+    connect(&m_job, &Job::failed, this, [this](const Problem& problem) { showFault(shown(problem)); });
+}
+
+void EditDialog::preview(const std::function<Recipe()>& makeSteps)
+{
+    m_job.abandon();
+    m_acceptsWhenReady = false;
+    try {
+        m_steps = makeSteps();
+    } catch (const Error& error) {
+        showFault(shown(error.problem()));
+        return;
+    }
+    if (m_steps.empty()) {
+        showFault({});
+        return;
+    }
+    m_job.start([steps = m_steps, checkpoint = m_document->current()](
+                    const Monitor& monitor) { return makePreview(steps, checkpoint, monitor); },
+                [this](Preview result) { showPreview(std::move(result)); });
+}
+
+EditDialog::Preview EditDialog::makePreview(const Recipe& steps, const CheckpointPtr& checkpoint,
+                                            const Monitor& monitor)
+{
+    Preview result{previewRecipe(steps, checkpoint, monitor)};
+    // Collisions go to the top, where they are seen.
+    result.collisions =
+        result.changes.size() - std::ranges::stable_partition(result.changes, &KeyChange::collides).size();
+    std::size_t dropped = 0;
+    MaybeSize droppedBytes = 0;
+    for (const KeyChange& change : result.changes) {
+        dropped += change.newName ? 0 : 1;
+        droppedBytes = checkedAdd(droppedBytes, change.newName ? 0 : change.tensor->bytes());
+    }
+    const QString total = shown(countOf(checkpoint->tensors.size(), "tensor"));
+    QStringList sentences;
+    if (const std::size_t renamed = result.changes.size() - dropped; renamed > 0) {
+        sentences.append(tr("Renames %1 of %2.").arg(shown(groupDigits(renamed)), total));
+    }
+    if (dropped > 0) {
+        sentences.append(tr("Drops %1 of %2%3.")
+                             .arg(shown(groupDigits(dropped)), total,
+                                  droppedBytes ? shown(", " + formatBytes(*droppedBytes)) : QString()));
+    }
+    if (result.collisions > 0) {
+        sentences.append(tr("%1 would get a name that another has.").arg(shown(groupDigits(result.collisions))));
+    }
+    result.summary = sentences.isEmpty() ? tr("Nothing would change.") : sentences.join(' ');
+    return result;
+}
+
+void EditDialog::showPreview(Preview result)
+{
+    m_status->setText(result.summary);
+    setRole(m_status, result.collisions > 0 ? "error" : "");
+    m_apply->setEnabled(result.collisions == 0 && !result.changes.empty());
+    m_model->setChanges(std::move(result.changes));
+    if (m_acceptsWhenReady) {
+        accept();
+    }
+}
+
+void EditDialog::showFault(const QString& text)
+{
+    m_status->setText(text);
+    setRole(m_status, "error");
+    m_apply->setEnabled(false);
+    m_model->setChanges({});
+}
+
+void EditDialog::accept()
+{
+    m_acceptsWhenReady = m_job.isRunning();
+    if (!m_job.isRunning() && m_apply->isEnabled()) {
+        m_document->apply(m_steps);
+        QDialog::accept();
+    }
+}
+
+} // namespace shardwright::ui

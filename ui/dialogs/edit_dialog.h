@@ -1,0 +1,50 @@
+#pragma once
+
+#include "shardwright/ui/document/document.h"
+#include "shardwright/ui/models/preview_model.h"
+
+#include <QDialog>
+#include <QFormLayout>
+#include <QLabel>
+#include <QPushButton>
+
+namespace shardwright::ui {
+
+/// Previews steps on a document, and applies them if the user agrees. Subclasses add the questions that make the steps.
+class EditDialog : public QDialog {
+    Q_OBJECT
+
+public:
+    /// Deletes itself when it is closed.
+    EditDialog(DocumentPtr document, const QString& title, QWidget* parent);
+
+    /// Previews what `makeSteps` returns, or shows what it throws. No steps means that there is nothing to show yet.
+    void preview(const std::function<Recipe()>& makeSteps);
+    void accept() override;
+
+protected:
+    QFormLayout& form() { return *m_form; }
+
+private:
+    struct Preview {
+        std::vector<KeyChange> changes;
+        std::size_t collisions = 0;
+        QString summary;
+    };
+
+    static Preview makePreview(const Recipe& steps, const CheckpointPtr& checkpoint, const Monitor& monitor);
+    void showPreview(Preview result);
+    void showFault(const QString& text);
+
+    DocumentPtr m_document;
+    Recipe m_steps;
+    QFormLayout* m_form;
+    PreviewModel* m_model;
+    QLabel* m_status;
+    QPushButton* m_apply;
+    Job m_job;
+    /// Enter was pressed before the preview arrived.
+    bool m_acceptsWhenReady = false;
+};
+
+} // namespace shardwright::ui

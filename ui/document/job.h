@@ -1,0 +1,51 @@
+#pragma once
+
+#include "shardwright/base/error.h"
+#include "shardwright/base/monitor.h"
+
+#include <QObject>
+#include <QTimer>
+
+namespace shardwright::ui {
+
+/// Runs one piece of work at a time off the GUI thread. Starting another cancels the first and drops its result, and so
+/// does destroying the job. The work must own all that it uses.
+class Job : public QObject {
+    Q_OBJECT
+
+public:
+    explicit Job(QObject* parent = nullptr);
+    ~Job() override;
+
+    /// Calls `work(monitor)` on a worker, and then `done(result)` on this thread, or emits `failed`.
+    template <class Work, class Done>
+    void start(Work work, Done done)
+    {
+        run([work = std::move(work), done = std::move(done)](const Monitor& monitor) -> Delivery {
+            auto result = std::make_shared<decltype(work(monitor))>(work(monitor));
+            return [result, done] { done(std::move(*result)); };
+        });
+    }
+
+    /// Asks the work to stop. It still ends in `done` or `failed`, since it may be past the point of no return.
+    void cancel();
+    /// Cancels, and hears no more of it.
+    void abandon();
+    bool isRunning() const { return m_current != nullptr; }
+
+Q_SIGNALS:
+    void runningChanged(bool running);
+    void progressed(const shardwright::Progress& progress);
+    void failed(const shardwright::Problem& problem);
+
+private:
+    using Delivery = std::function<void()>;
+    struct Run;
+
+    void run(std::function<Delivery(const Monitor&)> work);
+
+    std::shared_ptr<Run> m_current;
+    QTimer m_progressTimer;
+};
+
+} // namespace shardwright::ui

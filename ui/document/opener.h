@@ -1,0 +1,41 @@
+#pragma once
+
+#include "shardwright/ui/document/document.h"
+
+#include <deque>
+
+namespace shardwright::ui {
+
+/// Opens checkpoints in the background, one request after the other. A checkpoint that is open already is shared.
+class Opener : public QObject {
+    Q_OBJECT
+
+public:
+    using Receiver = std::function<void(const std::vector<DocumentPtr>&)>;
+
+    Opener();
+
+    /// Calls `receive` with a document for each path, or emits `failed`.
+    void open(const QStringList& paths, Receiver receive);
+    /// Generates the example pair in the user's cache if need be, and opens it.
+    void openExample(Receiver receive);
+    Job& job() { return m_job; }
+
+Q_SIGNALS:
+    void failed(const shardwright::Problem& problem);
+
+private:
+    struct Request {
+        std::function<std::vector<Path>()> paths;
+        Receiver receive;
+    };
+
+    void startNext();
+    DocumentPtr documentFor(CheckpointPtr checkpoint);
+
+    Job m_job;
+    std::deque<Request> m_waiting;
+    std::vector<std::weak_ptr<Document>> m_documents;
+};
+
+} // namespace shardwright::ui

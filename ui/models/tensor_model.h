@@ -1,0 +1,29 @@
+#pragma once
+
+#include "shardwright/analysis/tensor_tree.h"
+#include "shardwright/ui/models/key_tree_model.h"
+
+namespace shardwright::ui {
+
+/// One checkpoint's tensors. Its columns are in the order of `SortKey`.
+class TensorModel : public KeyTreeModel {
+    Q_OBJECT
+
+public:
+    explicit TensorModel(QObject* parent = nullptr);
+
+    void setTree(std::shared_ptr<const TensorTree> tree);
+    const std::shared_ptr<const TensorTree>& tree() const { return m_tree; }
+    const KeyTree& keys() const override { return m_tree->keys; }
+
+private:
+    Cell cell(const QModelIndex& index) const override;
+    Cell nameCell(KeyTree::NodeId node) const;
+
+    std::shared_ptr<const TensorTree> m_tree = std::make_shared<TensorTree>();
+};
+
+/// "7", "7–16", or nothing.
+QString shardRange(const NodeTotals& totals);
+
+} // namespace shardwright::ui

@@ -1,0 +1,265 @@
+#include "shardwright/ui/pages/browse_page.h"
+
+#include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
+#include "shardwright/open/open.h"
+#include "shardwright/ui/document/settings.h"
+#include "shardwright/ui/pages/node_actions.h"
+#include "shardwright/ui/widgets/banner.h"
+
+#include <QFrame>
+#include <QHBoxLayout>
+#include <QHeaderView>
+#include <QItemSelectionModel>
+#include <QMenu>
+#include <QPushButton>
+#include <QSplitter>
+#include <QTabWidget>
+#include <QVBoxLayout>
+
+#include <algorithm>
+#include <utility>
+
+namespace shardwright::ui {
+namespace {
+
+/// Two panes whose division is remembered under `name`.
+QSplitter* makeSplitter(const char* name, Qt::Orientation orientation, QWidget* first, QWidget* second,
+                        const QList<int>& sizes)
+{
+    auto* splitter = new QSplitter(orientation);
+    splitter->setHandleWidth(cardGap);
+    splitter->setChildrenCollapsible(false);
+    splitter->addWidget(first);
+    splitter->addWidget(second);
+    if (!splitter->restoreState(settings::layout(name))) {
+        splitter->setSizes(sizes);
+    }
+    QObject::connect(splitter, &QSplitter::splitterMoved, splitter,
+                     [splitter, name] { settings::setLayout(name, splitter->saveState()); });
+    return splitter;
+}
+
+QWidget* inCard(QTabWidget* tabs)
+{
+    tabs->setDocumentMode(true);
+    tabs->tabBar()->setDrawBase(false);
+    tabs->tabBar()->setExpanding(false);
+    QFrame* card = makeCard();
+    makeColumn(card, {14, 4, 10, 10}, 0)->addWidget(tabs);
+    return card;
+}
+
+} // namespace
+
+BrowsePage::BrowsePage(const DocumentPtr& document)
+    : Page({document}), m_filter(new FilterEdit(tr("Filter: text, **.mlp.**, dtype:bf16, size>1GB      Ctrl+F"))),
+      m_fold(makeButton(tr("Fold repeats"), "fold", this, [this] { rebuildTree(); })),
+      m_flat(makeButton(tr("Flat list"), "flat", this, [this] { rebuildTree(); })),
+      m_view(new KeyTreeView(m_model, "tensors", tr("Tensors")))
+{
+    const bool hasFewShards = document->opened()->shards.size() <= 3;
+    QSplitter* left = makeSplitter("tree", Qt::Vertical, makeTreeCard(), m_shards,
+                                   hasFewShards ? QList{5200, 1200} : QList{4400, 2000});
+    QSplitter* right = makeSplitter("details", Qt::Vertical, makeDetailsCard(), makeChangesCard(), {4000, 2400});
+    QVBoxLayout* column = makeColumn(this, {}, cardGap);
+    column->addWidget(m_summary);
+    if (!document->opened()->alternatives.empty()) {
+        column->addWidget(makeAlternativesBanner());
+    }
+    column->addWidget(makeSplitter("columns", Qt::Horizontal, left, right, {8600, 3900}), 1);
+    setFocusProxy(m_view);
+
+    connect(document.get(), &Document::changed, this, &BrowsePage::refresh);
+    connect(&m_shards->map(), &ShardMap::tensorPicked, this, &BrowsePage::reveal);
+    connect(m_summary, &SummaryStrip::findingsClicked, this, [this] { m_changeTabs->setCurrentWidget(m_findings); });
+    connect(&m_treeJob, &Job::failed, this, &Page::failed);
+    connect(&m_overviewJob, &Job::failed, this, &Page::failed);
+    refresh();
+}
+
+QWidget* BrowsePage::makeTreeCard()
+{
+    m_fold->setCheckable(true);
+    m_fold->setChecked(true);
+    m_fold->setToolTip(tr("Show layers with the same names, shapes and dtypes as one row"));
+    m_flat->setCheckable(true);
+    m_matches->setObjectName("matches");
+    m_filterFault->setIndent(12);
+    m_filterFault->hide();
+    m_view->header()->setSectionsClickable(true);
+    m_view->header()->setSortIndicator(0, Qt::AscendingOrder);
+    new NodeActions(documents().front(), m_view, m_model);
+
+    connect(m_flat, &QPushButton::toggled, m_fold, &QWidget::setDisabled);
+    connect(m_filter, &FilterEdit::filterChanged, this, &BrowsePage::rebuildTree);
+    connect(m_filter, &FilterEdit::left, m_view, &KeyTreeView::enter);
+    connect(m_view->header(), &QHeaderView::sortIndicatorChanged, this, &BrowsePage::rebuildTree);
+    connect(m_view->selectionModel(), &QItemSelectionModel::selectionChanged, this, &BrowsePage::showSelection);
+
+    QFrame* card = makeCard();
+    QHBoxLayout* tools = makeRow({m_filter, m_matches, m_fold, m_flat});
+    tools->setContentsMargins(10, 0, 10, 0);
+    QVBoxLayout* column = makeColumn(card, {1, 10, 1, 6}, 4);
+    column->addLayout(tools);
+    column->addWidget(m_filterFault);
+    column->addWidget(m_view, 1);
+    return card;
+}
+
+QWidget* BrowsePage::makeDetailsCard()
+{
+    auto* metadata = new DataView(m_metadata, "metadata", tr("Metadata"));
+    metadata->setEmptyText(tr("The files hold no metadata."));
+    auto* tabs = new QTabWidget;
+    tabs->setObjectName("details");
+    tabs->addTab(makeScrollArea(m_inspector), tr("Inspector"));
+    tabs->addTab(m_configs, tr("Config"));
+    tabs->addTab(metadata, tr("Metadata"));
+    return inCard(tabs);
+}
+
+QWidget* BrowsePage::makeChangesCard()
+{
+    auto* pending = new PendingPanel;
+    pending->setDocument(documents().front());
+    m_changeTabs->addTab(pending, tr("Pending changes"));
+    m_changeTabs->addTab(m_findings, tr("Findings"));
+    connect(pending, &PendingPanel::requested, this, &Page::requested);
+    connect(documents().front().get(), &Document::changed, this,
+            [this, pending] { m_changeTabs->setCurrentWidget(pending); });
+    connect(m_findings, &FindingsPanel::fixRequested, this, [this](const Diagnosis& diagnosis) {
+        if (diagnosis.fix.empty()) {
+            Q_EMIT requested(Command::Save);
+        } else {
+            previewSteps(shown(diagnosis.fixLabel).remove(QChar(0x2026)), diagnosis.fix);
+        }
+    });
+    return inCard(m_changeTabs);
+}
+
+QWidget* BrowsePage::makeAlternativesBanner()
+{
+    const CheckpointPtr& checkpoint = documents().front()->opened();
+    auto* banner = new Banner("alternatives");
+    auto* menu = new QMenu(banner);
+    std::vector<std::string> labels;
+    for (const Alternative& other : checkpoint->alternatives) {
+        labels.push_back(other.label);
+        menu->addAction(withoutMnemonics(shown(other.label)), this,
+                        [this, path = fromPath(other.path)] { Q_EMIT openRequested({path}); });
+    }
+    banner->showInfo(
+        tr("Showing %1. Also there: %2.").arg(shown(openedWithin(*checkpoint)), shown(listSome(labels, 2))),
+        tr("Open another ▾"), [banner, menu] {
+            menu->popup(banner->mapToGlobal(banner->rect().bottomRight()) - QPoint(menu->sizeHint().width(), 0));
+        });
+    return banner;
+}
+
+void BrowsePage::focusFilter()
+{
+    m_filter->setFocus();
+    m_filter->selectAll();
+}
+
+void BrowsePage::refresh()
+{
+    const CheckpointPtr checkpoint = documents().front()->current();
+    m_wanted.reset();
+    m_metadata->setCheckpoint(checkpoint);
+    m_configs->showConfigs(checkpoint->configs);
+    rebuildTree();
+    m_overviewJob.start(
+        [checkpoint, modules = colors().series.size()](const Monitor& monitor) {
+            return Overview{summarize(*checkpoint), std::make_shared<ShardLayout>(layOutShards(checkpoint, modules)),
+                            checkHealth(*checkpoint, monitor)};
+        },
+        [this](Overview overview) { showOverview(std::move(overview)); });
+}
+
+void BrowsePage::rebuildTree()
+{
+    m_filterFault->setText(m_filter->fault());
+    m_filterFault->setVisible(!m_filter->fault().isEmpty());
+    QHeaderView* header = m_view->header();
+    TreeOptions options{m_filter->filter(), m_fold->isChecked() ? TreeLayout::Folded : TreeLayout::Nested,
+                        static_cast<SortKey>(header->sortIndicatorSection()),
+                        header->sortIndicatorOrder() == Qt::DescendingOrder};
+    options.layout = m_flat->isChecked() ? TreeLayout::Flat : options.layout;
+    header->setSortIndicatorShown(options.sortKey != SortKey::Name || options.descending);
+    m_treeJob.start([checkpoint = documents().front()->current(),
+                     options](const Monitor& monitor) { return buildTensorTree(checkpoint, options, monitor); },
+                    [this](TensorTree tree) { showTree(std::move(tree)); });
+}
+
+void BrowsePage::showTree(TensorTree tree)
+{
+    const std::size_t all = tree.checkpoint->tensors.size();
+    m_matches->setText(tr("%1 of %2").arg(shown(groupDigits(tree.positions.size())), shown(groupDigits(all))));
+    m_matches->setVisible(tree.positions.size() != all);
+    m_view->setEmptyText(all == 0 ? tr("This checkpoint has no tensors.")
+                                  : tr("No tensor matches the filter.\nA pattern must match the whole key, as "
+                                       "**.mlp.** does. Escape clears the filter."));
+    m_view->setColumnHidden(static_cast<int>(SortKey::Shard), tree.checkpoint->shards.size() < 2);
+    m_model->setTree(std::make_shared<TensorTree>(std::move(tree)));
+    showSelection();
+    if (const auto wanted = std::exchange(m_wanted, std::nullopt)) {
+        reveal(*wanted);
+    }
+}
+
+void BrowsePage::showOverview(Overview overview)
+{
+    const bool isFirst = !std::exchange(m_mapped, overview.shards->checkpoint);
+    m_summary->showSummary(*m_mapped, overview.summary, overview.diagnoses);
+    m_shards->showShards(std::move(overview.shards), overview.summary);
+    m_findings->showFindings(overview.diagnoses);
+    const std::size_t count = overview.diagnoses.size();
+    m_changeTabs->setTabText(m_changeTabs->indexOf(m_findings),
+                             count > 0 ? tr("Findings (%1)").arg(count) : tr("Findings"));
+    if (isFirst && count > 0 &&
+        (overview.diagnoses.front().finding.severity != Severity::Note || !overview.diagnoses.front().fix.empty())) {
+        m_changeTabs->setCurrentWidget(m_findings);
+    }
+    showSelection();
+}
+
+void BrowsePage::showSelection()
+{
+    const std::shared_ptr<const TensorTree>& tree = m_model->tree();
+    if (!tree->checkpoint) {
+        return;
+    }
+    std::vector<KeyTree::NodeId> nodes = m_view->selectedNodes();
+    m_inspector->showNode(tree, nodes.empty() ? KeyTree::root : m_view->currentNode());
+    if (nodes.empty() && tree->positions.size() != tree->checkpoint->tensors.size()) {
+        nodes.push_back(KeyTree::root); // The map then shows where the filter's matches lie.
+    }
+    std::vector<bool> selected(nodes.empty() || tree->checkpoint != m_mapped ? 0 : tree->checkpoint->tensors.size());
+    for (const KeyTree::NodeId node : selected.empty() ? std::vector<KeyTree::NodeId>() : nodes) {
+        for (const std::uint32_t key : tree->keys.keysUnder(node)) {
+            selected[tree->positions[key]] = true;
+        }
+    }
+    m_shards->map().setSelected(std::move(selected));
+}
+
+void BrowsePage::reveal(std::uint32_t position)
+{
+    const TensorTree& tree = *m_model->tree();
+    if (tree.checkpoint != m_mapped) {
+        return;
+    }
+    const auto found = std::ranges::lower_bound(tree.positions, position);
+    if (found == tree.positions.end() || *found != position) {
+        m_wanted = position;
+        m_filter->clear();
+        return;
+    }
+    const auto key = static_cast<std::uint32_t>(found - tree.positions.begin());
+    m_view->selectNode(tree.keys.leafOf(key));
+    m_inspector->showKey(key);
+}
+
+} // namespace shardwright::ui

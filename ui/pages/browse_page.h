@@ -1,0 +1,70 @@
+#pragma once
+
+#include "shardwright/ui/models/metadata_model.h"
+#include "shardwright/ui/models/tensor_model.h"
+#include "shardwright/ui/pages/page.h"
+#include "shardwright/ui/widgets/config_view.h"
+#include "shardwright/ui/widgets/filter_edit.h"
+#include "shardwright/ui/widgets/findings_panel.h"
+#include "shardwright/ui/widgets/inspector.h"
+#include "shardwright/ui/widgets/key_tree_view.h"
+#include "shardwright/ui/widgets/shard_panel.h"
+#include "shardwright/ui/widgets/summary_strip.h"
+
+#include <QLabel>
+#include <QPushButton>
+#include <QTabWidget>
+
+namespace shardwright::ui {
+
+/// One checkpoint: what it is, whether it is sound, and where everything lies.
+class BrowsePage : public Page {
+    Q_OBJECT
+
+public:
+    explicit BrowsePage(const DocumentPtr& document);
+
+    void focusFilter() override;
+
+private:
+    struct Overview {
+        Summary summary;
+        std::shared_ptr<const ShardLayout> shards;
+        std::vector<Diagnosis> diagnoses;
+    };
+
+    QWidget* makeTreeCard();
+    QWidget* makeDetailsCard();
+    QWidget* makeChangesCard();
+    QWidget* makeAlternativesBanner();
+
+    void refresh();
+    void rebuildTree();
+    void showTree(TensorTree tree);
+    void showOverview(Overview overview);
+    void showSelection();
+    void reveal(std::uint32_t position);
+
+    TensorModel* m_model = new TensorModel(this);
+    MetadataModel* m_metadata = new MetadataModel(this);
+    SummaryStrip* m_summary = new SummaryStrip;
+    FilterEdit* m_filter;
+    QLabel* m_matches = makeLabel({}, "muted");
+    QLabel* m_filterFault = makeParagraph({}, "error");
+    QPushButton* m_fold;
+    QPushButton* m_flat;
+    KeyTreeView* m_view;
+    ShardPanel* m_shards = new ShardPanel;
+    Inspector* m_inspector = new Inspector;
+    ConfigView* m_configs = new ConfigView;
+    FindingsPanel* m_findings = new FindingsPanel;
+    QTabWidget* m_changeTabs = new QTabWidget;
+    /// What the shard map shows, which can lag behind the tree.
+    CheckpointPtr m_mapped;
+    /// A tensor picked in the map that the filter was hiding.
+    std::optional<std::uint32_t> m_wanted;
+    Job m_treeJob;
+    Job m_overviewJob;
+};
+
+} // namespace shardwright::ui

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "shardwright/ui/models/diff_model.h"
+#include "shardwright/ui/pages/page.h"
+#include "shardwright/ui/widgets/chip.h"
+#include "shardwright/ui/widgets/filter_edit.h"
+#include "shardwright/ui/widgets/key_tree_view.h"
+#include "shardwright/ui/widgets/parts.h"
+#include "shardwright/ui/widgets/suggestion_row.h"
+
+#include <QFrame>
+#include <QLabel>
+#include <QLayout>
+#include <QPushButton>
+
+#include <array>
+
+namespace shardwright::ui {
+
+/// Two checkpoints in one tree, and what would bring the left one to the right one.
+class ComparePage : public Page {
+    Q_OBJECT
+
+public:
+    ComparePage(const DocumentPtr& left, const DocumentPtr& right);
+
+    void focusFilter() override;
+
+private:
+    struct Comparison {
+        std::shared_ptr<const Diff> diff;
+        std::vector<Suggestion> suggestions;
+    };
+
+    QWidget* makeHeading();
+    QLayout* makeSuggestions();
+    QWidget* makeTreeCard();
+
+    void showSides();
+    void compare();
+    void showComparison(Comparison comparison);
+    void rebuildTree();
+    void showOnly(DiffState state);
+    void goToDifference(bool backwards);
+    void renameCurrent();
+
+    std::shared_ptr<const Diff> m_diff;
+    DiffModel* m_model = new DiffModel(this);
+    std::array<ElidedLabel*, 2> m_names{};
+    QPushButton* m_applyAll;
+    SuggestionRow* m_suggestions = new SuggestionRow;
+    QFrame* m_pendingCard = makeCard();
+    PendingPanel* m_pending = new PendingPanel;
+    std::array<ChipButton*, allDiffStates.size()> m_counts{};
+    FilterEdit* m_filter;
+    QLabel* m_filterFault = makeParagraph({}, "error");
+    QPushButton* m_fold;
+    KeyTreeView* m_view;
+    Job m_diffJob;
+    Job m_treeJob;
+};
+
+} // namespace shardwright::ui

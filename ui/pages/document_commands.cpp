@@ -1,0 +1,79 @@
+#include "shardwright/ui/pages/document_commands.h"
+
+#include "shardwright/ui/dialogs/edit_dialog.h"
+#include "shardwright/ui/dialogs/path_prompts.h"
+#include "shardwright/ui/dialogs/save_dialog.h"
+
+#include <QClipboard>
+#include <QFileInfo>
+#include <QGuiApplication>
+
+namespace shardwright::ui {
+
+DocumentCommands::DocumentCommands(QWidget* window, Banner* banner) : m_window(window), m_banner(banner)
+{
+    connect(&m_job, &Job::failed, banner, &Banner::showProblem);
+}
+
+void DocumentCommands::run(Command command, const DocumentPtr& document)
+{
+    switch (command) {
+    case Command::Save:
+        saveCheckpoint(document);
+        break;
+    case Command::SaveRecipe:
+        askWhereToSaveRecipe(m_window,
+                             [this, recipe = document->recipe()](const QString& path) { saveRecipe(recipe, path); });
+        break;
+    case Command::LoadRecipe:
+        askForRecipe(m_window, [this, document](const QString& path) { loadRecipeFrom(document, path); });
+        break;
+    case Command::CopyCommand:
+        copyCommand(document);
+        break;
+    }
+}
+
+void DocumentCommands::saveCheckpoint(const DocumentPtr& document)
+{
+    auto* dialog = new SaveDialog(document, m_window);
+    connect(dialog, &SaveDialog::saved, this, [this](const QString& path) {
+        m_banner->showInfo(tr("Saved to %1").arg(shown(path.toStdString())), tr("Open it"),
+                           [this, path] { Q_EMIT openRequested({path}); });
+    });
+    dialog->open();
+}
+
+void DocumentCommands::saveRecipe(const Recipe& recipe, const QString& path)
+{
+    m_job.start(
+        [recipe, path](const Monitor&) {
+            saveTextFile(toPath(path), recipeJson(recipe));
+            return path;
+        },
+        [this](const QString& saved) {
+            m_banner->showInfo(tr("Saved the recipe to %1").arg(shown(saved.toStdString())));
+        });
+}
+
+void DocumentCommands::loadRecipeFrom(const DocumentPtr& document, const QString& path)
+{
+    m_job.start([path](const Monitor&) { return loadRecipe(toPath(path)); },
+                [this, document, path](const Recipe& recipe) {
+                    auto* dialog = new EditDialog(document, QFileInfo(path).fileName(), m_window);
+                    dialog->preview([&] { return recipe; });
+                    dialog->open();
+                });
+}
+
+void DocumentCommands::copyCommand(const DocumentPtr& document)
+{
+    m_job.start([recipe = document->recipe(), checkpoint = document->opened()](
+                    const Monitor&) { return recipeCommand(recipe, checkpoint->origin, suggestTarget(*checkpoint)); },
+                [this](const std::string& command) {
+                    QGuiApplication::clipboard()->setText(QString::fromStdString(command));
+                    m_banner->showInfo(tr("The command is on the clipboard."));
+                });
+}
+
+} // namespace shardwright::ui

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "shardwright/ui/widgets/banner.h"
+#include "shardwright/ui/widgets/pending_panel.h"
+
+namespace shardwright::ui {
+
+/// Saves documents and their recipes, and reports in a banner.
+class DocumentCommands : public QObject {
+    Q_OBJECT
+
+public:
+    DocumentCommands(QWidget* window, Banner* banner);
+
+    void run(Command command, const DocumentPtr& document);
+
+Q_SIGNALS:
+    void openRequested(const QStringList& paths);
+
+private:
+    void saveCheckpoint(const DocumentPtr& document);
+    void saveRecipe(const Recipe& recipe, const QString& path);
+    void loadRecipeFrom(const DocumentPtr& document, const QString& path);
+    void copyCommand(const DocumentPtr& document);
+
+    QWidget* m_window;
+    Banner* m_banner;
+    Job m_job;
+};
+
+} // namespace shardwright::ui

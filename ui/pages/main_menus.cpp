@@ -1,0 +1,175 @@
+#include "shardwright/ui/pages/main_menus.h"
+
+#include "shardwright/ui/dialogs/drop_dialog.h"
+#include "shardwright/ui/dialogs/path_prompts.h"
+#include "shardwright/ui/dialogs/rename_dialog.h"
+#include "shardwright/ui/document/settings.h"
+
+#include <QAction>
+#include <QActionGroup>
+#include <QClipboard>
+#include <QCoreApplication>
+#include <QGuiApplication>
+#include <QKeySequence>
+#include <QMenu>
+#include <QMessageBox>
+#include <QMimeData>
+#include <QUrl>
+
+namespace shardwright::ui {
+
+QStringList pathsIn(const QMimeData& data)
+{
+    QStringList paths;
+    for (const QUrl& url : data.urls()) {
+        if (url.isLocalFile()) {
+            paths.append(url.toLocalFile());
+        }
+    }
+    if (const QString text = cleanTypedPath(data.text()); paths.isEmpty() && !text.isEmpty() && !text.contains('\n')) {
+        paths.append(text);
+    }
+    return paths;
+}
+
+MainMenus::MainMenus(MainWindow* window) : QObject(window), m_window(window)
+{
+    addFileMenu();
+    addEditMenu();
+    addViewMenu();
+    addHelpMenu();
+}
+
+QAction* MainMenus::add(QMenu* menu, const QString& text, const char* name, const QKeySequence& keys,
+                        std::function<void()> action)
+{
+    QAction* added = menu->addAction(text, keys, this, std::move(action));
+    added->setObjectName(name);
+    return added;
+}
+
+DocumentPtr MainMenus::document() const
+{
+    return m_window->currentPage()->documents().front();
+}
+
+void MainMenus::openAll(const QStringList& paths)
+{
+    if (paths.size() == 2) {
+        m_window->open(paths);
+        return;
+    }
+    for (const QString& path : paths) {
+        m_window->open({path});
+    }
+}
+
+void MainMenus::addFileMenu()
+{
+    QMenu* menu = m_window->menuBar()->addMenu(tr("&File"));
+    const PathReceiver open = [this](const QString& path) { m_window->open({path}); };
+    m_openFolder = add(menu, tr("&Open folder…"), "openFolder", QKeySequence::Open,
+                       [this, open] { askForFolder(m_window, tr("Open a model's folder"), open); });
+    m_openFile = add(menu, tr("Open &file…"), "openFile", Qt::CTRL | Qt::SHIFT | Qt::Key_O,
+                     [this, open] { askForCheckpointFile(m_window, open); });
+    QMenu* recent = menu->addMenu(tr("Open &recent"));
+    connect(menu, &QMenu::aboutToShow, this, [this, recent, open] {
+        recent->clear();
+        for (const QString& path : settings::recentPaths()) {
+            recent->addAction(withoutMnemonics(shown(path.toStdString())), this, [open, path] { open(path); });
+        }
+        recent->setEnabled(!recent->isEmpty());
+    });
+    add(menu, tr("Open the &pasted path"), "paste", QKeySequence::Paste, [this] {
+        if (const QMimeData* data = QGuiApplication::clipboard()->mimeData()) {
+            openAll(pathsIn(*data));
+        }
+    });
+    m_example = add(menu, tr("Open the e&xample"), "example", {}, [this] { m_window->openExample(); });
+    m_compare = add(menu, tr("&Compare…"), "compare", Qt::CTRL | Qt::Key_D, [this] { m_window->askToCompare(); });
+    menu->addSeparator();
+    m_save = add(menu, tr("&Save as…"), "save", QKeySequence::Save, [this] { m_window->run(Command::Save); });
+    m_needDocument = {m_save, add(menu, tr("&Load recipe…"), "loadRecipe", Qt::CTRL | Qt::Key_L,
+                                  [this] { m_window->run(Command::LoadRecipe); })};
+    m_needSteps = {
+        add(menu, tr("Save r&ecipe…"), "saveRecipe", {}, [this] { m_window->run(Command::SaveRecipe); }),
+        add(menu, tr("Copy as co&mmand"), "copyCommand", {}, [this] { m_window->run(Command::CopyCommand); })};
+    menu->addSeparator();
+    m_needPage = {
+        add(menu, tr("Close &tab"), "closeTab", Qt::CTRL | Qt::Key_W, [this] { m_window->closeCurrentTab(); })};
+    add(menu, tr("&Quit"), "quit", Qt::CTRL | Qt::Key_Q, [this] { m_window->close(); });
+
+    m_openFolder->setIconText(tr("Open folder"));
+    m_openFile->setIconText(tr("Open file"));
+    m_compare->setIconText(tr("Compare"));
+    m_save->setIconText(tr("Save as…"));
+}
+
+void MainMenus::addEditMenu()
+{
+    QMenu* menu = m_window->menuBar()->addMenu(tr("&Edit"));
+    QAction* undo = m_undoGroup->createUndoAction(this);
+    QAction* redo = m_undoGroup->createRedoAction(this);
+    undo->setShortcut(QKeySequence::Undo);
+    redo->setShortcuts({Qt::CTRL | Qt::SHIFT | Qt::Key_Z, Qt::CTRL | Qt::Key_Y});
+    menu->addActions({undo, redo});
+    menu->addSeparator();
+    const auto drop = [this](DropDialog::Matches matches) {
+        return [this, matches] { (new DropDialog(document(), matches, {}, m_window))->open(); };
+    };
+    m_needDocument += {add(menu, tr("Re&name by pattern…"), "rename", Qt::CTRL | Qt::Key_R,
+                           [this] { (new RenameDialog(document(), {}, {}, m_window))->open(); }),
+                       add(menu, tr("&Drop by pattern…"), "drop", {}, drop(DropDialog::Matches::AreDropped)),
+                       add(menu, tr("&Keep by pattern…"), "keep", {}, drop(DropDialog::Matches::AreKept))};
+    menu->addSeparator();
+    m_needPage +=
+        add(menu, tr("&Filter"), "find", QKeySequence::Find, [this] { m_window->currentPage()->focusFilter(); });
+}
+
+void MainMenus::addViewMenu()
+{
+    QMenu* menu = m_window->menuBar()->addMenu(tr("&View"));
+    m_needPage += {add(menu, tr("&Next tab"), "nextTab", QKeySequence::NextChild, [this] { m_window->switchTab(1); }),
+                   add(menu, tr("&Previous tab"), "previousTab", QKeySequence::PreviousChild,
+                       [this] { m_window->switchTab(-1); })};
+    menu->addSeparator();
+    auto* themes = new QActionGroup(this);
+    const auto addTheme = [&](const QString& text, const char* name, ThemeMode mode) {
+        QAction* action = add(menu, text, name, {}, [mode] {
+            settings::setTheme(mode);
+            applyTheme(mode);
+        });
+        action->setCheckable(true);
+        action->setChecked(settings::theme() == mode);
+        themes->addAction(action);
+    };
+    addTheme(tr("As the &system"), "systemTheme", ThemeMode::System);
+    addTheme(tr("&Light"), "lightTheme", ThemeMode::Light);
+    addTheme(tr("&Dark"), "darkTheme", ThemeMode::Dark);
+}
+
+void MainMenus::addHelpMenu()
+{
+    add(m_window->menuBar()->addMenu(tr("&Help")), tr("&About Shardwright"), "about", {}, [this] {
+        QMessageBox::about(
+            m_window, tr("About Shardwright"),
+            tr("Shardwright %1\nAn inspector and editor for ML checkpoints.\nMIT licence. Built with Qt %2.")
+                .arg(QCoreApplication::applicationVersion(), qVersion()));
+    });
+}
+
+void MainMenus::setPage(const Page* page)
+{
+    Document* current = page && !page->documents().empty() ? page->documents().front().get() : nullptr;
+    m_undoGroup->setActiveStack(current ? &current->undoStack() : nullptr);
+    const auto enable = [](const QList<QAction*>& actions, bool enabled) {
+        for (QAction* action : actions) {
+            action->setEnabled(enabled);
+        }
+    };
+    enable(m_needPage, page != nullptr);
+    enable(m_needDocument, current != nullptr);
+    enable(m_needSteps, current && !current->steps().empty());
+}
+
+} // namespace shardwright::ui

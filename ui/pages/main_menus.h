@@ -1,0 +1,54 @@
+#pragma once
+
+#include "shardwright/ui/pages/main_window.h"
+
+#include <QAction>
+#include <QKeySequence>
+#include <QMenu>
+#include <QMenuBar>
+#include <QMimeData>
+#include <QUndoGroup>
+
+namespace shardwright::ui {
+
+/// The main window's actions and the menus that hold them.
+class MainMenus : public QObject {
+    Q_OBJECT
+
+public:
+    explicit MainMenus(MainWindow* window);
+
+    QList<QAction*> startActions() const { return {m_openFolder, m_openFile, m_compare, m_example}; }
+    /// The last is the main one.
+    QList<QAction*> barActions() const { return {m_openFolder, m_openFile, m_compare, m_save}; }
+
+    /// Enables what applies to the page. Null for the start page.
+    void setPage(const Page* page);
+    /// Two paths are compared. Any other number open side by side.
+    void openAll(const QStringList& paths);
+
+private:
+    QAction* add(QMenu* menu, const QString& text, const char* name, const QKeySequence& keys,
+                 std::function<void()> action);
+    void addFileMenu();
+    void addEditMenu();
+    void addViewMenu();
+    void addHelpMenu();
+    DocumentPtr document() const;
+
+    MainWindow* m_window;
+    QUndoGroup* m_undoGroup = new QUndoGroup(this);
+    QAction* m_openFolder = nullptr;
+    QAction* m_openFile = nullptr;
+    QAction* m_compare = nullptr;
+    QAction* m_example = nullptr;
+    QAction* m_save = nullptr;
+    QList<QAction*> m_needPage;
+    QList<QAction*> m_needDocument;
+    QList<QAction*> m_needSteps;
+};
+
+/// The local paths in something dropped or pasted.
+QStringList pathsIn(const QMimeData& data);
+
+} // namespace shardwright::ui

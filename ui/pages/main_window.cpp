@@ -1,0 +1,282 @@
+#include "shardwright/ui/pages/main_window.h"
+
+#include "shardwright/ui/dialogs/compare_dialog.h"
+#include "shardwright/ui/document/settings.h"
+#include "shardwright/ui/pages/browse_page.h"
+#include "shardwright/ui/pages/compare_page.h"
+#include "shardwright/ui/pages/main_menus.h"
+#include "shardwright/ui/pages/start_page.h"
+#include "shardwright/ui/widgets/progress_strip.h"
+
+#include <QAction>
+#include <QCloseEvent>
+#include <QDialog>
+#include <QDragEnterEvent>
+#include <QDropEvent>
+#include <QFrame>
+#include <QHBoxLayout>
+#include <QKeySequence>
+#include <QMessageBox>
+#include <QPushButton>
+#include <QSignalBlocker>
+#include <QTabBar>
+#include <QTimer>
+#include <QVBoxLayout>
+
+#include <algorithm>
+
+namespace shardwright::ui {
+
+MainWindow::MainWindow() : m_menus(new MainMenus(this)), m_topBar(makeTopBar())
+{
+    setAcceptDrops(true);
+    auto* start = new StartPage(m_menus->startActions());
+    m_stack->addWidget(start);
+
+    auto* body = new QWidget;
+    QVBoxLayout* inner = makeColumn(body, {cardGap, cardGap, cardGap, cardGap}, cardGap);
+    inner->addWidget(new ProgressStrip(m_opener.job(), tr("Opening…")));
+    inner->addWidget(m_banner);
+    inner->addWidget(m_stack, 1);
+    auto* central = new QWidget;
+    QVBoxLayout* outer = makeColumn(central, {}, 0);
+    outer->addWidget(m_topBar);
+    outer->addWidget(body, 1);
+    setCentralWidget(central);
+
+    connect(start, &StartPage::openRequested, this, &MainWindow::open);
+    connect(&m_commands, &DocumentCommands::openRequested, this, &MainWindow::open);
+    connect(&m_opener, &Opener::failed, m_banner, &Banner::showProblem);
+    connect(m_tabs, &QTabBar::currentChanged, this, &MainWindow::refresh);
+    connect(m_tabs, &QTabBar::tabCloseRequested, this, [this](int tab) { closePage(pages()[tab]); });
+    if (!restoreGeometry(settings::layout("window"))) {
+        resize(1280, 800);
+    }
+    refresh();
+}
+
+QWidget* MainWindow::makeTopBar()
+{
+    m_tabs->setObjectName("tabs");
+    m_tabs->setAccessibleName(tr("Open checkpoints"));
+    m_tabs->setTabsClosable(true);
+    m_tabs->setMovable(true);
+    m_tabs->setExpanding(false);
+    m_tabs->setDrawBase(false);
+    m_tabs->setElideMode(Qt::ElideMiddle);
+    QHBoxLayout* row = makeRow({m_tabs});
+    row->setStretch(0, 1);
+    row->setContentsMargins(cardGap, 0, cardGap, 0);
+    const QList<QAction*> actions = m_menus->barActions();
+    for (QAction* action : actions) {
+        QPushButton* button = makeButton(
+            action->iconText(), qPrintable(action->objectName()), action, [action] { action->trigger(); },
+            action == actions.back() ? "primary" : "");
+        button->setToolTip(action->shortcut().toString(QKeySequence::NativeText));
+        connect(action, &QAction::enabledChanged, button, &QWidget::setEnabled);
+        row->addWidget(button);
+    }
+    QFrame* bar = makeCard("bar");
+    bar->setLayout(row);
+    return bar;
+}
+
+QList<Page*> MainWindow::pages() const
+{
+    QList<Page*> all;
+    for (int tab = 0; tab < m_tabs->count(); ++tab) {
+        all.append(m_tabs->tabData(tab).value<Page*>());
+    }
+    return all;
+}
+
+Page* MainWindow::currentPage() const
+{
+    return pages().value(m_tabs->currentIndex());
+}
+
+void MainWindow::open(const QStringList& paths)
+{
+    m_banner->hide();
+    m_opener.open(paths, [this](const std::vector<DocumentPtr>& documents) {
+        for (const DocumentPtr& document : documents) {
+            settings::addRecentPath(fromPath(document->opened()->origin));
+        }
+        showDocuments(documents);
+    });
+}
+
+void MainWindow::openExample()
+{
+    m_banner->hide();
+    m_opener.openExample([this](const std::vector<DocumentPtr>& pair) {
+        showDocuments({pair.front()});
+        showDocuments(pair);
+    });
+}
+
+void MainWindow::restoreTabs()
+{
+    for (const QStringList& paths : settings::tabs()) {
+        if (paths.size() == 1 || paths.size() == 2) {
+            m_opener.open(paths, [this](const std::vector<DocumentPtr>& documents) { showDocuments(documents); });
+        }
+    }
+}
+
+void MainWindow::askToCompare()
+{
+    QStringList known;
+    for (const Page* page : pages()) {
+        known += page->paths();
+    }
+    known += settings::recentPaths();
+    known.removeDuplicates();
+    auto* dialog = new CompareDialog(currentPage() ? currentPage()->paths().value(0) : QString(), known, this);
+    connect(dialog, &QDialog::accepted, this, [this, dialog] { open(dialog->paths()); });
+    dialog->open();
+}
+
+void MainWindow::showDocuments(const std::vector<DocumentPtr>& documents)
+{
+    const QList<Page*> all = pages();
+    const auto existing = std::ranges::find(all, documents, &Page::documents);
+    if (existing != all.end()) {
+        m_tabs->setCurrentIndex(static_cast<int>(existing - all.begin()));
+    } else if (documents.size() == 1) {
+        addPage(new BrowsePage(documents.front()));
+    } else {
+        addPage(new ComparePage(documents.front(), documents.back()));
+    }
+}
+
+void MainWindow::addPage(Page* page)
+{
+    connect(page, &Page::changed, this, &MainWindow::refresh);
+    connect(page, &Page::requested, this, &MainWindow::run);
+    connect(page, &Page::openRequested, this, &MainWindow::open);
+    connect(page, &Page::failed, m_banner, &Banner::showProblem);
+    m_stack->addWidget(page);
+    const QSignalBlocker untilItHasItsPage(m_tabs);
+    const int tab = m_tabs->addTab({});
+    m_tabs->setTabData(tab, QVariant::fromValue(page));
+    m_tabs->setCurrentIndex(tab);
+    refresh();
+}
+
+void MainWindow::refresh()
+{
+    const QList<Page*> all = pages();
+    for (int tab = 0; tab < all.size(); ++tab) {
+        m_tabs->setTabText(tab, withoutMnemonics(all[tab]->title()));
+        m_tabs->setTabToolTip(tab, plainToolTip(all[tab]->paths().join('\n')));
+    }
+    Page* page = currentPage();
+    if (QWidget* front = page ? page : m_stack->widget(0); front != m_stack->currentWidget() || !page) {
+        m_stack->setCurrentWidget(front);
+        front->setFocus();
+    }
+    m_topBar->setVisible(page != nullptr);
+    m_menus->setPage(page);
+    setWindowTitle(page ? page->title().replace("[*]", "[*][*]") + " — Shardwright" : "Shardwright");
+}
+
+void MainWindow::run(Command command)
+{
+    if (const Page* page = currentPage(); page && !page->documents().empty()) {
+        m_commands.run(command, page->documents().front());
+    }
+}
+
+void MainWindow::switchTab(int step)
+{
+    if (m_tabs->count() > 0) {
+        m_tabs->setCurrentIndex((m_tabs->currentIndex() + step + m_tabs->count()) % m_tabs->count());
+    }
+}
+
+void MainWindow::closeCurrentTab()
+{
+    if (Page* page = currentPage()) {
+        closePage(page);
+    }
+}
+
+void MainWindow::closePage(Page* page)
+{
+    confirmClosing({page}, [this, page] {
+        m_tabs->removeTab(static_cast<int>(pages().indexOf(page)));
+        page->disconnect(this);
+        page->deleteLater();
+        refresh();
+    });
+}
+
+void MainWindow::confirmClosing(const QList<Page*>& closing, const std::function<void()>& proceed)
+{
+    QStringList unsaved;
+    for (const Page* page : closing) {
+        for (const DocumentPtr& document : page->documents()) {
+            const auto keepsIt = [&](Page* other) {
+                return !closing.contains(other) && std::ranges::count(other->documents(), document) > 0;
+            };
+            if (document->isModified() && std::ranges::none_of(pages(), keepsIt)) {
+                unsaved.append(document->name());
+            }
+        }
+    }
+    unsaved.removeDuplicates();
+    if (unsaved.isEmpty()) {
+        proceed();
+        return;
+    }
+    auto* box = new QMessageBox(QMessageBox::Question, tr("Pending changes"), {},
+                                QMessageBox::Discard | QMessageBox::Cancel, this);
+    box->setAttribute(Qt::WA_DeleteOnClose);
+    box->setTextFormat(Qt::PlainText);
+    box->setText(tr("The changes to %1 have not been saved. Discard them?").arg(unsaved.join(", ")));
+    box->button(QMessageBox::Discard)->setText(tr("Discard"));
+    box->setDefaultButton(QMessageBox::Cancel);
+    connect(box, &QDialog::finished, this, [proceed](int answer) {
+        if (answer == QMessageBox::Discard) {
+            proceed();
+        }
+    });
+    box->open();
+}
+
+void MainWindow::closeEvent(QCloseEvent* event)
+{
+    bool isAsking = false;
+    if (!m_mayClose) {
+        confirmClosing(pages(), [this] {
+            m_mayClose = true;
+            QTimer::singleShot(0, this, &QWidget::close);
+        });
+        isAsking = !m_mayClose;
+    }
+    event->setAccepted(!isAsking);
+    if (!isAsking) {
+        QList<QStringList> tabs;
+        std::ranges::transform(pages(), std::back_inserter(tabs), &Page::paths);
+        settings::setTabs(tabs);
+        settings::setLayout("window", saveGeometry());
+    }
+}
+
+void MainWindow::dragEnterEvent(QDragEnterEvent* event)
+{
+    if (!pathsIn(*event->mimeData()).isEmpty()) {
+        event->setDropAction(Qt::CopyAction); // After a "move", the file manager would delete the checkpoint.
+        event->accept();
+    }
+}
+
+void MainWindow::dropEvent(QDropEvent* event)
+{
+    event->setDropAction(Qt::CopyAction);
+    event->accept();
+    m_menus->openAll(pathsIn(*event->mimeData()));
+}
+
+} // namespace shardwright::ui

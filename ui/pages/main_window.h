@@ -1,0 +1,63 @@
+#pragma once
+
+#include "shardwright/ui/document/opener.h"
+#include "shardwright/ui/pages/document_commands.h"
+#include "shardwright/ui/pages/page.h"
+
+#include <QCloseEvent>
+#include <QDragEnterEvent>
+#include <QDropEvent>
+#include <QMainWindow>
+#include <QStackedWidget>
+#include <QTabBar>
+
+namespace shardwright::ui {
+
+class MainMenus;
+
+/// Hosts the pages as tabs.
+class MainWindow : public QMainWindow {
+    Q_OBJECT
+
+public:
+    MainWindow();
+
+    /// One path is browsed, and two are compared.
+    void open(const QStringList& paths);
+    void openExample();
+    /// Opens what was open when the window was last closed.
+    void restoreTabs();
+    void askToCompare();
+
+    /// Null on the start page.
+    Page* currentPage() const;
+    void run(Command command);
+    void closeCurrentTab();
+    void switchTab(int step);
+
+protected:
+    void closeEvent(QCloseEvent* event) override;
+    void dragEnterEvent(QDragEnterEvent* event) override;
+    void dropEvent(QDropEvent* event) override;
+
+private:
+    QWidget* makeTopBar();
+    QList<Page*> pages() const;
+    void showDocuments(const std::vector<DocumentPtr>& documents);
+    void addPage(Page* page);
+    void closePage(Page* page);
+    void refresh();
+    /// Calls `proceed` at once if no changes would be lost, and otherwise once the user agrees.
+    void confirmClosing(const QList<Page*>& closing, const std::function<void()>& proceed);
+
+    QTabBar* m_tabs = new QTabBar;
+    QStackedWidget* m_stack = new QStackedWidget;
+    Banner* m_banner = new Banner("banner");
+    Opener m_opener;
+    DocumentCommands m_commands{this, m_banner};
+    MainMenus* m_menus;
+    QWidget* m_topBar;
+    bool m_mayClose = false;
+};
+
+} // namespace shardwright::ui

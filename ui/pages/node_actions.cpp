@@ -1,0 +1,98 @@
+#include "shardwright/ui/pages/node_actions.h"
+
+#include "shardwright/ui/dialogs/drop_dialog.h"
+#include "shardwright/ui/dialogs/rename_dialog.h"
+
+#include <QAbstractItemModel>
+#include <QKeySequence>
+#include <QMenu>
+
+#include <algorithm>
+
+namespace shardwright::ui {
+
+NodeActions::NodeActions(DocumentPtr document, KeyTreeView* view, const TensorModel* model)
+    : QObject(view), m_document(std::move(document)), m_view(view), m_model(model),
+      m_rename(view->addAction(tr("Rename…"), QKeySequence(Qt::Key_F2), this, &NodeActions::rename)),
+      m_drop(view->addAction(tr("Drop…"), QKeySequence::Delete, this, [this] { openDrop(false); }))
+{
+    m_rename->setShortcutContext(Qt::WidgetShortcut);
+    m_drop->setShortcutContext(Qt::WidgetShortcut);
+    view->setContextMenuPolicy(Qt::CustomContextMenu);
+    connect(view, &QWidget::customContextMenuRequested, this, &NodeActions::showMenu);
+}
+
+void NodeActions::showMenu(const QPoint& position)
+{
+    if (m_view->currentNode() == KeyTree::root) {
+        return;
+    }
+    auto* menu = new QMenu(m_view);
+    menu->setAttribute(Qt::WA_DeleteOnClose);
+    connect(m_model, &QAbstractItemModel::modelAboutToBeReset, menu, &QMenu::close);
+    menu->addAction(m_rename);
+    addStripActions(*menu);
+    menu->addAction(tr("Add a prefix…"), this, &NodeActions::addPrefix);
+    menu->addSeparator();
+    menu->addAction(m_drop);
+    menu->addAction(tr("Keep only this…"), this, [this] { openDrop(true); });
+    menu->addSeparator();
+    menu->addAction(tr("Copy the name"), m_view, &DataView::copySelection);
+    menu->popup(m_view->viewport()->mapToGlobal(position));
+}
+
+/// One row can hold several segments, as in `module.model`, and the user may want only the first gone.
+void NodeActions::addStripActions(QMenu& menu)
+{
+    const std::string pattern = m_model->keys().pattern(m_view->currentNode());
+    const std::size_t firstFold = pattern.find('{');
+    constexpr int mostOffered = 4;
+    int offered = 0;
+    for (std::size_t end = pattern.find_first_of("./"); end < firstFold && offered++ < mostOffered;
+         end = pattern.find_first_of("./", end + 1)) {
+        const std::string prefix = pattern.substr(0, end + 1);
+        menu.addAction(tr("Strip the prefix %1").arg(withoutMnemonics(shown(prefix))), this,
+                       [this, prefix] { openRename({prefix + "**", "**"}, {}); });
+    }
+}
+
+void NodeActions::rename()
+{
+    const KeyTree& keys = m_model->keys();
+    const KeyTree::NodeId node = m_view->currentNode();
+    if (node == KeyTree::root) {
+        return;
+    }
+    // The row's own part of the name is selected, up to its first fold, which the user will want to keep.
+    const RenameRule rule = keys.identityRule(node);
+    const std::size_t begin = keys.identityRule(keys.parent(node)).to.size() - 2;
+    const std::size_t fold = keys.label(node).find(".{");
+    const std::size_t end = fold != std::string::npos ? begin + fold : rule.to.size() - (keys.isLeaf(node) ? 0 : 3);
+    openRename(rule, {std::min(begin, end), end});
+}
+
+void NodeActions::addPrefix()
+{
+    const std::string placeholder = "model";
+    RenameRule rule = m_model->keys().identityRule(m_view->currentNode());
+    rule.to.insert(0, placeholder + ".");
+    openRename(rule, {0, placeholder.size()});
+}
+
+void NodeActions::openRename(const RenameRule& rule, ChangedPart selected)
+{
+    (new RenameDialog(m_document, rule, selected, m_view))->open();
+}
+
+void NodeActions::openDrop(bool keeps)
+{
+    std::vector<std::string> patterns;
+    for (const KeyTree::NodeId node : m_view->selectedNodes()) {
+        std::ranges::move(m_model->tree()->patternsFor(node), std::back_inserter(patterns));
+    }
+    (new DropDialog(m_document, keeps ? DropDialog::Matches::AreKept : DropDialog::Matches::AreDropped, patterns,
+                    m_view))
+        ->open();
+}
+
+} // namespace shardwright::ui

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "shardwright/ui/document/document.h"
+#include "shardwright/ui/models/tensor_model.h"
+#include "shardwright/ui/widgets/key_tree_view.h"
+
+#include <QAction>
+#include <QMenu>
+
+namespace shardwright::ui {
+
+/// Gives a tree of a document's tensors its editing keys and its context menu.
+class NodeActions : public QObject {
+    Q_OBJECT
+
+public:
+    NodeActions(DocumentPtr document, KeyTreeView* view, const TensorModel* model);
+
+private:
+    void showMenu(const QPoint& position);
+    void addStripActions(QMenu& menu);
+    void rename();
+    void addPrefix();
+    void openRename(const RenameRule& rule, ChangedPart selected);
+    void openDrop(bool keeps);
+
+    DocumentPtr m_document;
+    KeyTreeView* m_view;
+    const TensorModel* m_model;
+    QAction* m_rename;
+    QAction* m_drop;
+};
+
+} // namespace shardwright::ui

@@ -1,0 +1,48 @@
+#include "shardwright/ui/pages/page.h"
+
+#include "shardwright/ui/dialogs/edit_dialog.h"
+
+#include <algorithm>
+
+namespace shardwright::ui {
+
+Page::Page(std::vector<DocumentPtr> documents) : m_documents(std::move(documents))
+{
+    for (const DocumentPtr& document : m_documents) {
+        connect(document.get(), &Document::modifiedChanged, this, &Page::changed);
+        connect(document.get(), &Document::failed, this, &Page::failed);
+    }
+}
+
+QStringList Page::paths() const
+{
+    QStringList all;
+    for (const DocumentPtr& document : m_documents) {
+        all.append(fromPath(document->opened()->origin));
+    }
+    return all;
+}
+
+QString Page::title() const
+{
+    QStringList names;
+    for (const DocumentPtr& document : m_documents) {
+        names.append(document->name() + (document->isModified() ? " •" : ""));
+    }
+    return names.join(" ⇄ ");
+}
+
+void Page::swapDocuments()
+{
+    std::ranges::reverse(m_documents);
+    Q_EMIT changed();
+}
+
+void Page::previewSteps(const QString& title, const Recipe& steps)
+{
+    auto* dialog = new EditDialog(m_documents.front(), title, this);
+    dialog->preview([&] { return steps; });
+    dialog->open();
+}
+
+} // namespace shardwright::ui

@@ -1,0 +1,84 @@
+#include "shardwright/ui/pages/start_page.h"
+
+#include "shardwright/ui/document/settings.h"
+#include "shardwright/ui/theme/text.h"
+#include "shardwright/ui/widgets/parts.h"
+
+#include <QAction>
+#include <QFont>
+#include <QGridLayout>
+#include <QLabel>
+#include <QPushButton>
+#include <QShowEvent>
+#include <QVBoxLayout>
+
+namespace shardwright::ui {
+namespace {
+
+constexpr int startColumnWidth = 560;
+
+QLabel* centred(QLabel* label, const QFont& font)
+{
+    label->setAlignment(Qt::AlignCenter);
+    label->setFont(font);
+    return label;
+}
+
+} // namespace
+
+StartPage::StartPage(const QList<QAction*>& actions)
+    : m_recentTitle(makeLabel(tr("Recent"), "muted")), m_recent(new QVBoxLayout)
+{
+    setObjectName("start");
+    QLabel* icon = centred(makeLabel(), font());
+    icon->setPixmap(applicationIcon().pixmap(QSize(64, 64), devicePixelRatioF()));
+    auto* buttons = new QGridLayout;
+    buttons->setSpacing(cardGap);
+    for (int i = 0; i < actions.size(); ++i) {
+        QAction* action = actions[i];
+        QPushButton* button = makeButton(
+            action->iconText(), qPrintable(action->objectName()), action, [action] { action->trigger(); },
+            i == 0 ? "primary" : "");
+        button->setMinimumHeight(44);
+        button->setFont(scaledFont(1.08));
+        buttons->addWidget(button, i / 2, i % 2, 1, i + 1 == actions.size() && i % 2 == 0 ? 2 : 1);
+    }
+    setFocusProxy(buttons->itemAt(0)->widget());
+    m_recent->setSpacing(0);
+    m_recentTitle->setIndent(8);
+
+    auto* content = new QWidget;
+    content->setFixedWidth(startColumnWidth);
+    QVBoxLayout* column = makeColumn(content, {}, 8);
+    column->addStretch(2);
+    column->addWidget(icon);
+    column->addWidget(centred(makeLabel("Shardwright"), scaledFont(2.1, QFont::DemiBold)));
+    column->addWidget(
+        centred(makeLabel(tr("See inside a checkpoint, compare it with another, and fix its keys."), "muted"),
+                scaledFont(1.12)));
+    column->addSpacing(18);
+    column->addLayout(buttons);
+    column->addWidget(centred(makeLabel(tr("Or drop a folder or a file here, or paste its path."), "muted"), font()));
+    column->addSpacing(18);
+    column->addWidget(m_recentTitle);
+    column->addLayout(m_recent);
+    column->addStretch(3);
+    setLayout(makeRow({nullptr, content, nullptr}));
+}
+
+void StartPage::showEvent(QShowEvent* /*event*/)
+{
+    const QStringList paths = settings::recentPaths();
+    m_recentTitle->setVisible(!paths.isEmpty());
+    clearLayout(m_recent);
+    for (const QString& path : paths) {
+        const QString text =
+            fontMetrics().elidedText(shown(path.toStdString()), Qt::ElideMiddle, startColumnWidth - 24);
+        QPushButton* button =
+            makeButton(withoutMnemonics(text), "recent", this, [this, path] { Q_EMIT openRequested({path}); }, "link");
+        button->setToolTip(plainToolTip(path));
+        m_recent->addWidget(button);
+    }
+}
+
+} // namespace shardwright::ui

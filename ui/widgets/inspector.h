@@ -1,0 +1,40 @@
+#pragma once
+
+#include "shardwright/analysis/tensor_tree.h"
+#include "shardwright/ui/widgets/parts.h"
+#include "shardwright/ui/widgets/shape_figure.h"
+
+#include <QFormLayout>
+#include <QLabel>
+
+namespace shardwright::ui {
+
+/// The details of one tensor, or the totals of a group. A folded row's tensors can be stepped through.
+class Inspector : public QWidget {
+    Q_OBJECT
+
+public:
+    Inspector();
+
+    /// The root stands for the whole checkpoint.
+    void showNode(std::shared_ptr<const TensorTree> tree, KeyTree::NodeId node);
+    /// Goes to one of the tensors that the shown leaf stands for.
+    void showKey(std::uint32_t key);
+
+private:
+    void showMember(std::size_t member);
+    void describeTensor(const Tensor& tensor);
+    void describeGroup();
+    void addFact(const QString& caption, const QString& value);
+
+    std::shared_ptr<const TensorTree> m_tree;
+    KeyTree::NodeId m_node = KeyTree::root;
+    std::size_t m_member = 0;
+    ElidedLabel* m_title;
+    QWidget* m_stepper;
+    QLabel* m_position;
+    ShapeFigure* m_figure;
+    QFormLayout* m_facts;
+};
+
+} // namespace shardwright::ui

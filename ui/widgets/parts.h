@@ -1,0 +1,61 @@
+#pragma once
+
+#include <QFont>
+#include <QFrame>
+#include <QHBoxLayout>
+#include <QLabel>
+#include <QLayout>
+#include <QMargins>
+#include <QPaintEvent>
+#include <QPushButton>
+#include <QScrollArea>
+#include <QVBoxLayout>
+#include <QWidget>
+
+#include <functional>
+
+/// The small pieces that pages are made of. A role is a look that resources/theme.qss defines.
+namespace shardwright::ui {
+
+/// The space between cards, and around them.
+inline constexpr int cardGap = 10;
+
+QFrame* makeCard(const char* role = "card");
+
+/// Always plain text.
+QLabel* makeLabel(const QString& text = {}, const char* role = "");
+/// Wraps, and can be selected.
+QLabel* makeParagraph(const QString& text = {}, const char* role = "");
+/// For a paragraph: gives long paths and keys places to break.
+QString breakable(const QString& text);
+void setRole(QWidget* widget, const char* role);
+
+/// `name` is the object's name, by which tests find it.
+QPushButton* makeButton(const QString& text, const char* name, QObject* receiver, std::function<void()> action,
+                        const char* role = "");
+
+/// Lays widgets out in order. A null widget is a stretch.
+QHBoxLayout* makeRow(std::initializer_list<QWidget*> widgets, int spacing = 8);
+QVBoxLayout* makeColumn(QWidget* parent, const QMargins& margins, int spacing);
+
+/// Removes and deletes all of a layout's widgets.
+void clearLayout(QLayout* layout);
+
+/// A frameless, see-through area that scrolls `content`.
+QScrollArea* makeScrollArea(QWidget* content);
+
+/// One line of plain text that is elided in the middle, with the whole in its tool tip.
+class ElidedLabel : public QLabel {
+    Q_OBJECT
+
+public:
+    explicit ElidedLabel(const QFont& font, const QString& text = {});
+
+    void setFullText(const QString& text);
+    QSize minimumSizeHint() const override;
+
+protected:
+    void paintEvent(QPaintEvent* event) override;
+};
+
+} // namespace shardwright::ui

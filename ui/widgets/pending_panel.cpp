@@ -1,0 +1,93 @@
+#include "shardwright/ui/widgets/pending_panel.h"
+
+#include "shardwright/base/units.h"
+#include "shardwright/ui/theme/text.h"
+#include "shardwright/ui/theme/theme.h"
+#include "shardwright/ui/widgets/parts.h"
+
+#include <QAction>
+#include <QHBoxLayout>
+#include <QLabel>
+#include <QMenu>
+#include <QPushButton>
+#include <QVBoxLayout>
+
+namespace shardwright::ui {
+
+PendingPanel::PendingPanel()
+    : m_undo(makeButton(tr("Undo"), "undo", this, [this] { m_document->undoStack().undo(); })),
+      m_redo(makeButton(tr("Redo"), "redo", this, [this] { m_document->undoStack().redo(); })),
+      m_recipe(makeButton(tr("Recipe ▾"), "recipe", this, [] {}))
+{
+    setObjectName("pending");
+    auto* menu = new QMenu(this);
+    const auto add = [&](const QString& text, Command command) {
+        return menu->addAction(text, this, [this, command] { Q_EMIT requested(command); });
+    };
+    m_needSteps = {add(tr("Save recipe…"), Command::SaveRecipe), add(tr("Copy as command"), Command::CopyCommand)};
+    add(tr("Load recipe…"), Command::LoadRecipe);
+    m_recipe->setMenu(menu);
+
+    auto* list = new QWidget;
+    m_steps = makeColumn(list, {}, 2);
+    QVBoxLayout* column = makeColumn(this, {0, 6, 0, 0}, 6);
+    column->addWidget(makeScrollArea(list), 1);
+    column->addLayout(makeRow({m_undo, m_redo, m_recipe, nullptr}));
+}
+
+void PendingPanel::setDocument(DocumentPtr document)
+{
+    if (m_document) {
+        m_document->disconnect(this);
+    }
+    m_document = std::move(document);
+    connect(m_document.get(), &Document::modifiedChanged, this, &PendingPanel::refresh);
+    refresh();
+}
+
+QWidget* PendingPanel::makeStepRow(std::size_t index)
+{
+    const AppliedStep& applied = m_document->steps()[index];
+    QPushButton* remove =
+        makeButton("×", "removeStep", this, [this, index] { m_document->removeStep(index); }, "quiet");
+    remove->setAccessibleName(tr("Remove step %1").arg(index + 1));
+    remove->setToolTip(remove->accessibleName());
+    QHBoxLayout* line = makeRow({makeLabel(QString::number(index + 1), "muted"),
+                                 new ElidedLabel(font(), shown(applied.step->describe())),
+                                 makeLabel(shown(countOf(applied.changedTensors, "tensor")), "muted"), remove});
+    line->setStretch(1, 1);
+
+    auto* row = new QWidget;
+    row->setObjectName("step");
+    QVBoxLayout* column = makeColumn(row, {}, 0);
+    column->addLayout(line);
+    for (const std::string& note : applied.notes) {
+        QLabel* label = makeParagraph(breakable(shown(note)), "muted");
+        label->setFont(scaledFont(0.9));
+        label->setIndent(16);
+        column->addWidget(label);
+    }
+    return row;
+}
+
+void PendingPanel::refresh()
+{
+    const std::size_t count = m_document->steps().size();
+    clearLayout(m_steps);
+    for (std::size_t index = 0; index < count; ++index) {
+        m_steps->addWidget(makeStepRow(index));
+    }
+    m_steps->addWidget(makeParagraph(
+        count == 0 ? tr("No changes yet. Renames and drops gather here, and nothing is written until you save.")
+        : m_document->isModified() ? tr("Nothing is written until you save.")
+                                   : tr("These changes are saved."),
+        "muted"));
+    m_steps->addStretch();
+    m_undo->setEnabled(m_document->undoStack().canUndo());
+    m_redo->setEnabled(m_document->undoStack().canRedo());
+    for (QAction* action : std::as_const(m_needSteps)) {
+        action->setEnabled(count > 0);
+    }
+}
+
+} // namespace shardwright::ui

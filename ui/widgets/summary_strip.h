@@ -1,0 +1,31 @@
+#pragma once
+
+#include "shardwright/analysis/health.h"
+#include "shardwright/analysis/summary.h"
+
+#include <QFrame>
+#include <QHBoxLayout>
+
+namespace shardwright::ui {
+
+/// The row of headline facts above the tree.
+class SummaryStrip : public QFrame {
+    Q_OBJECT
+
+public:
+    SummaryStrip();
+
+    void showSummary(const Checkpoint& checkpoint, const Summary& summary, std::span<const Diagnosis> diagnoses);
+
+Q_SIGNALS:
+    void findingsClicked();
+
+private:
+    void addFact(const QString& caption, QWidget* value, int stretch = 0);
+    void addFact(const QString& caption, const QString& value, const QString& toolTip = {});
+    void addVerdict(const Checkpoint& checkpoint, std::span<const Diagnosis> diagnoses);
+
+    QHBoxLayout* m_row;
+};
+
+} // namespace shardwright::ui
