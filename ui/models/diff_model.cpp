@@ -42,6 +42,9 @@ Cell DiffModel::nameCell(KeyTree::NodeId node, bool isLeft) const
     const std::string_view right = keys().label(node);
     Cell cell = isLeft ? Cell::keyAgainst(left, right) : Cell::keyAgainst(right, m_tree->hasLeft(node) ? left : right);
     cell.toolTip = shown(keys().path(node));
+    if (isLeft && left.empty() && !right.empty()) {
+        cell = {.text = tr("(no such segment)"), .color = colors().muted};
+    }
     if (isLeft) {
         const std::string& stored = m_tree->row(m_tree->firstLeft[node]).left->name;
         cell.toolTip =
@@ -58,13 +61,18 @@ Cell DiffModel::stateCell(KeyTree::NodeId node) const
 {
     Cell cell;
     for (const DiffState state : allDiffStates) {
-        // A group shows what lies inside it, so that a closed one hides no difference.
-        if (m_tree->states[node].has(state) && state != DiffState::Same) {
+        // A group shows what lies inside it, so that a closed one hides no difference. A rename stands out only where
+        // the names differ, and not on all the rows below.
+        const bool isQuiet =
+            state == DiffState::Same || (state == DiffState::Renamed && m_tree->leftLabel(node) == keys().label(node));
+        if (m_tree->states[node].has(state) && !isQuiet) {
             cell.chips.append({shown(diffStateName(state)), colorOf(state)});
         }
     }
     if (cell.chips.isEmpty()) {
-        return {.text = tr("same"), .color = colors().muted};
+        const bool isRenamed = m_tree->states[node].has(DiffState::Renamed);
+        return {.text = shown(diffStateName(isRenamed ? DiffState::Renamed : DiffState::Same)),
+                .color = colors().muted};
     }
     cell.toolTip = cell.data(Qt::DisplayRole).toString();
     return cell;

@@ -63,7 +63,10 @@ Cell TensorModel::cell(const QModelIndex& index) const
     case SortKey::DType:
         return Cell::dtype(totals.dtype);
     case SortKey::Parameters:
-        if (totals.parameters) {
+        if (totals.parameters == 0U && totals.bytes != 0U) {
+            cell = Cell::number("–");
+            cell.toolTip = tr("Not counted: it is a scale, or tied to another tensor.");
+        } else if (totals.parameters) {
             cell = Cell::number(formatCount(*totals.parameters));
             cell.toolTip = shown(countOf(*totals.parameters, "parameter"));
         }

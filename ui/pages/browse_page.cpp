@@ -202,6 +202,7 @@ void BrowsePage::showTree(TensorTree tree)
                                   : tr("No tensor matches the filter.\nA pattern must match the whole key, as "
                                        "**.mlp.** does. Escape clears the filter."));
     m_view->setColumnHidden(static_cast<int>(SortKey::Shard), tree.checkpoint->shards.size() < 2);
+    m_view->setShowsMatches(tree.positions.size() != all);
     m_model->setTree(std::make_shared<TensorTree>(std::move(tree)));
     showSelection();
     if (const auto wanted = std::exchange(m_wanted, std::nullopt)) {

@@ -211,7 +211,10 @@ void ComparePage::rebuildTree()
     m_view->setEmptyText(m_diff->rows.empty() ? tr("Neither side has any tensors.")
                                               : tr("No row matches. Clear the filter, or switch off a count above."));
     m_treeJob.start([diff = m_diff, options](const Monitor& monitor) { return buildDiffTree(diff, options, monitor); },
-                    [this](DiffTree tree) { m_model->setTree(std::make_shared<DiffTree>(std::move(tree))); });
+                    [this](DiffTree tree) {
+                        m_view->setShowsMatches(tree.positions.size() != tree.diff->rows.size());
+                        m_model->setTree(std::make_shared<DiffTree>(std::move(tree)));
+                    });
 }
 
 void ComparePage::showOnly(DiffState state)

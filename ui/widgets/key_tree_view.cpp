@@ -6,6 +6,8 @@
 #include <QScopedValueRollback>
 #include <QTreeView>
 
+#include <utility>
+
 namespace shardwright::ui {
 
 KeyTreeView::KeyTreeView(KeyTreeModel* model, const char* name, const QString& title)
@@ -70,20 +72,28 @@ void KeyTreeView::restore()
 
 void KeyTreeView::expandWithinBudget()
 {
-    constexpr std::size_t rowBudget = 80;
+    // A level opens whole or not at all, so that like rows look alike. Someone who filters wants to see the matches.
+    const std::size_t rowBudget = m_showsMatches ? 300 : 28;
     const KeyTree& keys = m_model->keys();
     std::size_t rows = keys.childCount(KeyTree::root);
-    std::vector<KeyTree::NodeId> open{KeyTree::root};
-    for (std::size_t next = 0; next < open.size(); ++next) {
-        for (std::uint32_t row = 0; row < keys.childCount(open[next]); ++row) {
-            const KeyTree::NodeId node = keys.child(open[next], row);
-            if (keys.isLeaf(node)) {
-                continue;
+    bool fits = true;
+    for (std::vector<KeyTree::NodeId> open{KeyTree::root}; !open.empty();) {
+        std::vector<KeyTree::NodeId> level;
+        std::size_t below = 0;
+        for (const KeyTree::NodeId parent : std::exchange(open, {})) {
+            for (std::uint32_t row = 0; row < keys.childCount(parent); ++row) {
+                if (const KeyTree::NodeId node = keys.child(parent, row); !keys.isLeaf(node)) {
+                    level.push_back(node);
+                    below += keys.childCount(node);
+                }
             }
+        }
+        fits = fits && (rows + below <= rowBudget || (rows <= 3 && level.size() == 1));
+        rows += below;
+        for (const KeyTree::NodeId node : level) {
             const auto choice = m_choices.empty() ? m_choices.end() : m_choices.find(keys.path(node));
-            const bool fits = rows + keys.childCount(node) <= rowBudget || rows == 1;
-            if (choice != m_choices.end() ? choice->second : fits) {
-                rows += keys.childCount(node);
+            const bool isChosen = choice != m_choices.end();
+            if (isChosen && !(m_showsMatches && fits) ? choice->second : fits) {
                 open.push_back(node);
                 expand(m_model->indexOf(node));
             }

@@ -18,6 +18,8 @@ public:
     KeyTree::NodeId currentNode() const { return KeyTreeModel::nodeOf(currentIndex()); }
     std::vector<KeyTree::NodeId> selectedNodes() const;
     void selectNode(KeyTree::NodeId node);
+    /// Says whether the next tree is narrowed by a filter, and so should open further.
+    void setShowsMatches(bool showsMatches) { m_showsMatches = showsMatches; }
     /// Takes the focus, with a row selected.
     void enter();
 
@@ -35,6 +37,7 @@ private:
     std::map<std::string, bool> m_choices;
     std::string m_currentPath;
     bool m_isRestoring = false;
+    bool m_showsMatches = false;
 };
 
 } // namespace shardwright::ui

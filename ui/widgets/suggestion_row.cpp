@@ -20,7 +20,7 @@ SuggestionRow::SuggestionRow() : m_row(makeRow({}, cardGap))
     setFocusPolicy(Qt::NoFocus);
     setWidgetResizable(true);
     setVerticalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
-    setFixedHeight(fontMetrics().height() * 6 + 72);
+    setFixedHeight(fontMetrics().height() * 5 + 76);
     auto* content = new QWidget;
     content->setLayout(m_row);
     setWidget(content);

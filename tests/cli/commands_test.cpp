@@ -1,0 +1,114 @@
+#include "program.h"
+#include "shardwright/edit/drop.h"
+#include "shardwright/edit/recipe.h"
+#include "support/fixtures.h"
+
+#include <QCryptographicHash>
+#include <QJsonArray>
+#include <QJsonDocument>
+#include <QJsonObject>
+
+#include <map>
+#include <sstream>
+
+namespace shardwright::test {
+
+class CommandsTest : public QObject {
+    Q_OBJECT
+
+    struct Ran {
+        int status = 0;
+        std::string out;
+        std::string errors;
+
+        QJsonObject json() const { return QJsonDocument::fromJson(out.c_str()).object(); }
+    };
+
+    static Ran run(const Names& arguments, const std::string& input = {})
+    {
+        std::istringstream in(input);
+        std::ostringstream out;
+        std::ostringstream errors;
+        cli::Console console(in, out, errors, false);
+        const int status = cli::run(arguments, console);
+        return {status, out.str(), errors.str()};
+    }
+
+    Scratch m_scratch;
+    std::string m_good = writeModel(m_scratch / "good", llamaShapes(), 1, llamaConfig());
+    std::string m_bad = writeModel(m_scratch / "bad", llamaShapes(2, "module."), 3, llamaConfig());
+
+private Q_SLOTS:
+    void infoLsAndTree()
+    {
+        const QJsonObject info = run({"info", m_bad, "--json"}).json();
+        QCOMPARE(info["parameters"].toInt(), 1512);
+        QCOMPARE(info["shards"].toArray().size(), 3);
+        VERIFY_CONTAINS(run({"info", m_bad}).out, "LlamaForCausalLM");
+        VERIFY_CONTAINS(run({"tree", m_good}).out, "layers.{0..1}  ×2");
+
+        const QJsonArray rows =
+            run({"ls", m_good, "--match", "**.norm.*", "--sha256", "--json"}).json()["tensors"].toArray();
+        const QByteArray hash = QCryptographicHash::hash(
+            QByteArray::fromStdString(patternBytes("model.norm.weight", 32)), QCryptographicHash::Sha256);
+        QCOMPARE(rows.size(), 1);
+        QCOMPARE(rows[0].toObject()["sha256"].toString(), hash.toHex());
+        VERIFY_CONTAINS(run({"ls", m_good, "--match", "q_proj"}).errors, "**.q_proj.**");
+    }
+
+    void fromADiffToAFixedCheckpoint()
+    {
+        const std::string recipe = m_scratch / "fix.json";
+        const std::string fixed = m_scratch / "fixed";
+        const Ran diff = run({"diff", m_bad, m_good, "--save-recipe", recipe, "--json"});
+        QCOMPARE(diff.status, 1);
+        QCOMPARE(diff.json()["only_a"].toArray().size(), 21);
+        QCOMPARE(diff.json()["renames"].toObject()["module.lm_head.weight"].toString(), "lm_head.weight");
+        VERIFY_CONTAINS(run({"diff", m_bad, m_good}).out, "Remove the prefix module.");
+        QCOMPARE(run({"apply", recipe, m_bad, "-o", fixed}).status, 0);
+        QCOMPARE(run({"diff", fixed, m_good}).status, 0);
+    }
+
+    void aDryRunWritesNothingAndNeedsNoWeights()
+    {
+        const std::string outline = writeFile(m_scratch / "outline.json", run({"ls", m_bad, "--json"}).out);
+        const Contents before = snapshot(m_scratch.root());
+        QCOMPARE(run({"apply", "-", outline, "--dry-run", "--json"}, recipeJson({dropStep({"**.mlp.**"})}))
+                     .json()["tensors"]
+                     .toInt(),
+                 15);
+        VERIFY_CONTAINS(run({"rename", m_bad, "module.**", "**", "--dry-run"}).out, "→  lm_head.weight");
+        QVERIFY(snapshot(m_scratch.root()) == before);
+    }
+
+    void failuresExitWithTwoAndSayWhy()
+    {
+        const std::map<std::string, Names> cases{
+            {"nowhere", {"info", m_scratch / "nowhere"}},
+            {"exactly one", {"rename", m_bad, "**", "a.**"}},
+            {"already exists", {"rename", m_bad, "**", "a.**", "-o", m_good}},
+            {"not a shard size", {"rename", m_bad, "**", "a.**", "--dry-run", "--max-shard-size", "big"}},
+            {"ls --help", {"ls"}},
+            {"Usage", {}}};
+        for (const auto& [expected, arguments] : cases) {
+            const Ran ran = run(arguments);
+            QVERIFY(ran.status == 2 && ran.out.empty());
+            VERIFY_CONTAINS(ran.errors, expected);
+        }
+    }
+
+    void keysCannotDriveTheTerminal()
+    {
+        const std::string odd = writeModel(m_scratch / "odd", pairsNamed({"a\\u001b[2Jb"}));
+        for (const Names& arguments :
+             {Names{"ls", odd}, Names{"tree", odd}, Names{"rename", odd, "**", "x.**", "--dry-run"}}) {
+            VERIFY_CONTAINS(run(arguments).out, "a\\x1b[2Jb");
+        }
+    }
+};
+
+REGISTER_TEST(CommandsTest)
+
+} // namespace shardwright::test
+
+#include "commands_test.moc"

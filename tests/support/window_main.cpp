@@ -1,0 +1,18 @@
+#include "shardwright/ui/theme/theme.h"
+#include "support/registry.h"
+
+#include <QApplication>
+#include <QSettings>
+#include <QTemporaryDir>
+
+int main(int argc, char** argv)
+{
+    // The user's own settings and cache stay out of it.
+    const QTemporaryDir home;
+    qputenv("XDG_CACHE_HOME", home.filePath("cache").toUtf8());
+    QSettings::setPath(QSettings::IniFormat, QSettings::UserScope, home.filePath("config"));
+    QApplication::setAttribute(Qt::AA_DontUseNativeDialogs);
+    const QApplication application(argc, argv);
+    shardwright::ui::applyTheme(shardwright::ui::ThemeMode::Light);
+    return shardwright::test::runNamedTest(argc, argv);
+}
