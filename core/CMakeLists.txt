@@ -2,29 +2,37 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PkgConfig REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(TBB REQUIRED)
+find_package(ZLIB REQUIRED)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 
 set(json nlohmann_json::nlohmann_json)
 
 # From the bottom up. Headers in an internal/ folder are not part of the library's interface.
 shardwright_layer(base USES fmt::fmt ${json} simdjson::simdjson TBB::tbb SOURCES
-    byte_source.cpp error.cpp files.cpp files_posix.cpp monitor.cpp parallel.cpp text.cpp units.cpp internal/json.cpp)
+    byte_reader.cpp byte_source.cpp error.cpp files.cpp files_posix.cpp monitor.cpp parallel.cpp text.cpp units.cpp
+    internal/json.cpp)
 
 shardwright_layer(keys ABOVE base USES fmt::fmt ${json} PkgConfig::re2 SOURCES
     key.cpp key_tree.cpp pattern.cpp rename_rule.cpp vocabulary.cpp internal/pattern_syntax.cpp)
 
 shardwright_layer(checkpoint ABOVE keys USES ${json} TBB::tbb SOURCES
-    architecture.cpp checkpoint.cpp config.cpp dtype.cpp filter.cpp shape.cpp tensor_data.cpp)
+    architecture.cpp checkpoint.cpp config.cpp dtype.cpp filter.cpp joined_data.cpp shape.cpp tensor_data.cpp)
 
-shardwright_layer(formats ABOVE checkpoint USES fmt::fmt ${json} simdjson::simdjson PkgConfig::re2 SOURCES
+shardwright_layer(formats ABOVE checkpoint USES fmt::fmt ${json} simdjson::simdjson PkgConfig::re2 ZLIB::ZLIB SOURCES
     damage.cpp dtype_names.cpp file_names.cpp format.cpp
+    gguf/gguf.cpp
     index/shard_index.cpp
     key_list/key_list.cpp
+    mlc/mlc.cpp
+    numpy/numpy.cpp
     outline/outline.cpp
-    safetensors/reader.cpp safetensors/writer.cpp)
+    pickle/machine.cpp pickle/safety.cpp pickle/value.cpp
+    safetensors/reader.cpp safetensors/writer.cpp
+    torch/contents.cpp torch/distributed.cpp torch/rebuild.cpp torch/torch.cpp
+    zip/inflating_source.cpp zip/zip.cpp)
 
 shardwright_layer(open ABOVE formats USES fmt::fmt SOURCES
-    open.cpp internal/candidates.cpp internal/companions.cpp internal/shards.cpp)
+    open.cpp internal/candidates.cpp internal/companions.cpp internal/pipeline.cpp internal/shards.cpp)
 
 shardwright_layer(edit ABOVE open USES fmt::fmt ${json} SOURCES
     drop.cpp recipe.cpp rename.cpp select.cpp internal/consistency.cpp internal/step_fields.cpp)
@@ -35,6 +43,7 @@ shardwright_layer(save ABOVE edit USES fmt::fmt SOURCES
 shardwright_layer(analysis ABOVE save USES fmt::fmt OpenSSL::Crypto SOURCES
     diff.cpp diff_tree.cpp hashes.cpp health.cpp rule_inference.cpp shard_layout.cpp suggestions.cpp summary.cpp
     tensor_tree.cpp
+    internal/check_config.cpp internal/check_names.cpp internal/check_tensors.cpp
     internal/alignment.cpp internal/pairing.cpp internal/shift_search.cpp internal/substitution.cpp
     internal/substitution_search.cpp)
 

@@ -1,10 +1,11 @@
 find_package(Qt6 6.4 REQUIRED COMPONENTS Test)
 find_package(rapidcheck REQUIRED)
+find_package(ZLIB REQUIRED)
 set(CMAKE_AUTOMOC ON)
 
-add_library(shardwright_test_support STATIC support/fixtures.cpp support/registry.cpp)
+add_library(shardwright_test_support STATIC support/containers.cpp support/fixtures.cpp support/registry.cpp)
 target_include_directories(shardwright_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(shardwright_test_support PUBLIC Shardwright::core Qt6::Test fmt::fmt)
+target_link_libraries(shardwright_test_support PUBLIC Shardwright::core Qt6::Test fmt::fmt PRIVATE ZLIB::ZLIB)
 target_compile_definitions(shardwright_test_support PUBLIC QT_NO_KEYWORDS FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 # One program for a folder of tests, and one CTest test for each FOLDER/NAME_test.cpp in it.
@@ -19,15 +20,16 @@ function(shardwright_tests folder)
     foreach(name IN LISTS suite_NAMES)
         target_sources(${folder}_tests PRIVATE ${folder}/${name}_test.cpp)
         add_test(NAME ${folder}.${name} COMMAND ${folder}_tests ${name})
-        set_tests_properties(${folder}.${name} PROPERTIES ENVIRONMENT "QT_QPA_PLATFORM=offscreen;RC_PARAMS=seed=1")
+        set_tests_properties(${folder}.${name} PROPERTIES
+            ENVIRONMENT "QT_QPA_PLATFORM=offscreen;RC_PARAMS=seed=1;QTEST_DISABLE_STACK_DUMP=1")
     endforeach()
 endfunction()
 
 shardwright_tests(core SOURCES support/console_main.cpp USES rapidcheck NAMES
-    text pattern key_tree tensor_data safetensors open edit save inference)
+    text pattern key_tree tensor_data safetensors torch containers open health edit save inference)
 shardwright_tests(cli SOURCES support/console_main.cpp USES shardwright_commands NAMES commands)
 
 if(SHARDWRIGHT_GUI)
     shardwright_tests(ui SOURCES support/window_main.cpp support/driver.cpp USES shardwright_pages NAMES
-        models main_job browse shell)
+        models main_job browse findings shell)
 endif()

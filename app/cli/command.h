@@ -44,6 +44,8 @@ using Action = std::function<int(Console&)>;
 Action infoCommand(Arguments& arguments);
 Action lsCommand(Arguments& arguments);
 Action treeCommand(Arguments& arguments);
+Action checkCommand(Arguments& arguments);
+Action convertCommand(Arguments& arguments);
 Action diffCommand(Arguments& arguments);
 Action renameCommand(Arguments& arguments);
 Action applyCommand(Arguments& arguments);

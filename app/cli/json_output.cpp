@@ -21,8 +21,16 @@ OrderedJson infoJson(const Checkpoint& checkpoint)
                      {"parameters", orNull(summary.parameters)},
                      {"bytes", orNull(summary.bytes)},
                      {"quantization", summary.quantization},
+                     {"adapter", nullptr},
                      {"dtypes", OrderedJson::array()},
                      {"shards", OrderedJson::array()}};
+    if (const auto& adapter = summary.adapter) {
+        json["adapter"] = {{"type", adapter->type},
+                           {"rank", orNull(adapter->rank)},
+                           {"alpha", orNull(adapter->alpha)},
+                           {"target_modules", adapter->targetModules},
+                           {"base_model", orNull(adapter->baseModel)}};
+    }
     for (const DTypeShare& share : summary.dtypes) {
         json["dtypes"].push_back({{"dtype", share.dtype.name()}, {"tensors", share.tensors}, {"bytes", share.bytes}});
     }

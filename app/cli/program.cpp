@@ -21,9 +21,11 @@ constexpr auto commandEntries = std::to_array<CommandEntry>({
     {"info", "Summarise a checkpoint: format, parameters, size, shards", infoCommand},
     {"ls", "List the tensors; with --json, print an outline", lsCommand},
     {"tree", "Show the tensors as a tree, with identical layers folded", treeCommand},
+    {"check", "Say what is wrong with a checkpoint, and what to do about it", checkCommand},
     {"diff", "Compare keys, shapes and dtypes, and suggest the renames from A to B", diffCommand},
     {"rename", "Rename tensors by a pattern, and save the result", renameCommand},
     {"apply", "Run the steps of a recipe, and save the result", applyCommand},
+    {"convert", "Save as safetensors, reshard, or rebuild the index", convertCommand},
 });
 
 constexpr const char* programFooter = R"(Fix a checkpoint whose keys do not match a reference:

@@ -65,6 +65,11 @@ void printInfo(std::ostream& out, const Checkpoint& checkpoint)
     add("Name", checkpoint.name);
     add("Format", summary.format);
     add("Architecture", summary.architecture);
+    if (const auto& adapter = summary.adapter) {
+        add("Adapter", adapter->describe());
+        add("Targets", join(adapter->targetModules, ", "));
+        add("Base model", adapter->baseModel);
+    }
     add("Parameters", summary.parameters
                           ? fmt::format("{} ({})", formatCount(*summary.parameters), groupDigits(*summary.parameters))
                           : "unknown");

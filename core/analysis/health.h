@@ -16,4 +16,12 @@ struct Diagnosis {
 /// Every fault that headers and configs show, worst first. Reads no weights.
 std::vector<Diagnosis> checkHealth(const Checkpoint& checkpoint, const Monitor& monitor = {});
 
+/// Neighbours that say the same about different files, as 160 missing shards do.
+struct DiagnosisGroup {
+    const Diagnosis* first = nullptr;
+    std::vector<std::string> files;
+};
+
+std::vector<DiagnosisGroup> groupDiagnoses(std::span<const Diagnosis> diagnoses);
+
 } // namespace shardwright

@@ -4,6 +4,8 @@
 #include "shardwright/formats/format.h"
 #include "shardwright/keys/key.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <unordered_set>
 
@@ -70,7 +72,26 @@ std::vector<std::string> quantizationOf(const Checkpoint& checkpoint, std::span<
     return names;
 }
 
+std::optional<AdapterSummary> adapterOf(const Checkpoint& checkpoint)
+{
+    const Config* config = checkpoint.config("adapter_config.json");
+    if (!config || !checkpoint.entryFile.starts_with("adapter_model")) {
+        return std::nullopt;
+    }
+    AdapterSummary adapter{config->string("peft_type").value_or("PEFT"), config->integer("r"),
+                           config->number("lora_alpha"), config->strings("target_modules"),
+                           config->string("base_model_name_or_path").value_or("")};
+    sortNaturally(adapter.targetModules); // PEFT writes them from a set, in any order.
+    return adapter;
+}
+
 } // namespace
+
+std::string AdapterSummary::describe() const
+{
+    return (type == "LORA" ? "LoRA" : type) + (rank ? fmt::format(", rank {}", *rank) : "") +
+           (alpha ? fmt::format(", alpha {:g}", *alpha) : "");
+}
 
 std::vector<MaybeSize> parameterCounts(const Checkpoint& checkpoint)
 {
@@ -98,6 +119,7 @@ Summary summarize(const Checkpoint& checkpoint)
                     .architecture = architectureOf(checkpoint),
                     .parameters = 0,
                     .bytes = 0,
+                    .adapter = adapterOf(checkpoint),
                     .shards = std::vector<ShardSummary>(checkpoint.shards.size())};
     for (const MaybeSize count : parameterCounts(checkpoint)) {
         summary.parameters = checkedAdd(summary.parameters, count);

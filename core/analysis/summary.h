@@ -15,6 +15,18 @@ struct ShardSummary {
     MaybeSize bytes = 0;
 };
 
+/// From a PEFT adapter's config.
+struct AdapterSummary {
+    std::string type;
+    std::optional<std::int64_t> rank;
+    std::optional<double> alpha;
+    std::vector<std::string> targetModules;
+    std::string baseModel;
+
+    /// "LORA, rank 8, alpha 16".
+    std::string describe() const;
+};
+
 /// The answer to "what is this?". Text is empty, and a number absent, where the checkpoint does not tell.
 struct Summary {
     std::string format;
@@ -24,6 +36,7 @@ struct Summary {
     /// Of the tensors, or as the index declares it if their sizes are unknown.
     MaybeSize bytes;
     std::vector<std::string> quantization;
+    std::optional<AdapterSummary> adapter;
     /// Largest first.
     std::vector<DTypeShare> dtypes;
     /// One for each of the checkpoint's shards.

@@ -12,5 +12,9 @@ inline constexpr std::uint64_t configBytes = 64'000'000;
 inline constexpr std::size_t keyBytes = 4096;
 inline constexpr std::size_t rank = 64;
 inline constexpr std::size_t nesting = 128;
+inline constexpr std::size_t pickleValues = 16'000'000;
+inline constexpr std::uint64_t pickleSteps = 64'000'000;
+inline constexpr std::size_t pickleTextBytes = 16'384; // What is kept of a longer string.
+inline constexpr std::uint64_t ggufItems = 32'000'000;
 
 } // namespace shardwright::limits

@@ -65,6 +65,8 @@ struct Checkpoint {
     /// What the index says that the tensors take. A step that removes tensors clears it.
     MaybeSize declaredBytes;
 
+    /// The inner dictionaries of a nested file that hold tensors, such as "state_dict" and "optimizer".
+    std::vector<std::string> sections;
     /// A pipeline's subfolders with weights. Their tensors are named "subfolder/key".
     std::vector<std::string> components;
     std::vector<Config> configs;

@@ -1,5 +1,7 @@
 #include "shardwright/checkpoint/shape.h"
 
+#include "shardwright/base/limits.h"
+#include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 
 namespace shardwright {
@@ -24,6 +26,19 @@ MaybeSize byteCount(DType dtype, const Shape& shape)
         return std::nullopt;
     }
     return checkedMultiply(*elements / block, dtype.blockBytes());
+}
+
+std::optional<Shape> parseShape(std::string_view list)
+{
+    Shape shape;
+    for (const std::string_view item : split(list, ',')) {
+        if (const auto extent = parseUnsigned(trimmed(item))) {
+            shape.push_back(*extent);
+        } else if (!trimmed(item).empty()) {
+            return std::nullopt;
+        }
+    }
+    return shape.size() <= limits::rank ? std::optional(shape) : std::nullopt;
 }
 
 std::string formatShape(const Shape& shape)

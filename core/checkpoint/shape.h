@@ -16,6 +16,9 @@ MaybeSize elementCount(const Shape& shape);
 /// Empty if the size overflows, or if the elements do not fill whole blocks.
 MaybeSize byteCount(DType dtype, const Shape& shape);
 
+/// Reads "2, 3" or "4,".
+std::optional<Shape> parseShape(std::string_view list);
+
 /// "4,096 × 14,336", or "scalar".
 std::string formatShape(const Shape& shape);
 

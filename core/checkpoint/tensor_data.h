@@ -53,6 +53,14 @@ Shape rowMajorStrides(DType dtype, const Shape& shape);
 MaybeSize spannedBytes(DType dtype, const Shape& shape, const Shape& strides);
 DataPtr stridedData(DType dtype, Shape shape, SourcePtr source, StridedLayout layout);
 
+struct Piece {
+    Shape start;
+    DataPtr data;
+};
+
+/// A tensor made of boxes of its own dtype. Null unless they fill it exactly.
+DataPtr joinedData(DType dtype, Shape shape, std::vector<Piece> pieces);
+
 /// Cuts a tensor into tiles of about `blockBytes` at most, which follow each other in row-major order.
 void forEachTile(DType dtype, const Shape& shape, std::uint64_t blockBytes,
                  const std::function<void(const Tile&)>& use);

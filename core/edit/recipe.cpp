@@ -180,6 +180,9 @@ std::string recipeCommand(const Recipe& recipe, const Path& source, const Path& 
 {
     const std::string from = shellQuoted(absolutePath(source).string());
     const std::string output = "-o " + shellQuoted(absolutePath(target).string());
+    if (recipe.empty()) {
+        return fmt::format("shardwright-cli convert {} {}", from, output);
+    }
     const auto rule = recipe.size() == 1 ? soleRule(*recipe.front()) : std::nullopt;
     if (rule && !rule->all && !rule->from.starts_with('-') && !rule->to.starts_with('-') && !rule->to.empty()) {
         return fmt::format("shardwright-cli rename {} {} {} {}{}", from, shellQuoted(rule->from), shellQuoted(rule->to),

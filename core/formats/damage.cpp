@@ -89,6 +89,56 @@ Finding corruptFinding(std::string cause, std::vector<std::string> tensors)
             .tensors = std::move(tensors)};
 }
 
+void throwCorrupt(const ByteSource& source, const std::string& cause)
+{
+    const Finding finding = corruptFinding(cause);
+    throw Error({.cause = finding.message, .file = source.name(), .remedy = finding.remedy});
+}
+
+Finding findingOf(const Problem& problem)
+{
+    if (problem.code == ErrorCode::NotFound) {
+        return {.id = "missing-shard",
+                .message = "The file is not there, so loaders fail.",
+                .remedy = "Download it into the same folder."};
+    }
+    return {.id = problem.code == ErrorCode::NoData ? "truncated" : "corrupt",
+            .message = problem.cause,
+            .remedy = problem.remedy};
+}
+
+Finding unreadTensorsFinding(std::string_view why, std::vector<std::string> tensors)
+{
+    return {.id = "unread-tensor",
+            .severity = Severity::Note,
+            .message = fmt::format(
+                "Some tensors are {}. Their own loader can use them, but Shardwright cannot read or save their values.",
+                why),
+            .remedy = "To save the rest, drop them.",
+            .tensors = std::move(tensors)};
+}
+
+SourcePtr addRawShard(Checkpoint& checkpoint, const Path& folder, const std::string& file, std::uint64_t needed)
+{
+    Finding finding;
+    try {
+        SourcePtr source = openFile(folder / file);
+        const std::string head = source->size() == needed ? "" : source->readHead(probeBytes);
+        const bool isStandIn =
+            !head.empty() && looksLikeText(head) && (isLfsPointer(decodeText(head)) || isWebPage(decodeText(head)));
+        if (!isStandIn && source->size() >= needed) {
+            checkpoint.shards.push_back({file});
+            return source;
+        }
+        finding = isStandIn ? describeText(decodeText(head)) : truncatedFinding(source->size(), needed);
+    } catch (const Error& error) {
+        finding = findingOf(error.problem());
+    }
+    checkpoint.shards.push_back({file, finding.id == "missing-shard" ? ShardState::Missing : ShardState::Damaged});
+    checkpoint.findings.emplace_back(std::move(finding)).file = file;
+    return nullptr;
+}
+
 void markTruncated(FileContents& contents, std::uint64_t size, std::uint64_t needed)
 {
     std::vector<std::string> lost;

@@ -10,6 +10,19 @@ Finding truncatedFinding(std::uint64_t size, MaybeSize needed, std::vector<std::
 
 Finding corruptFinding(std::string cause, std::vector<std::string> tensors = {});
 
+/// For a reader that cannot go on. `findingOf` turns it into a `corrupt` finding.
+[[noreturn]] void throwCorrupt(const ByteSource& source, const std::string& cause);
+
+/// What an error while reading a file says about that file.
+Finding findingOf(const Problem& problem);
+
+/// For tensors that are sound, but of a kind whose values we cannot read. `why` follows "Some tensors are".
+Finding unreadTensorsFinding(std::string_view why, std::vector<std::string> tensors);
+
+/// Adds a shard that is nothing but bytes, of which a manifest needs the first `needed`. If it is missing or damaged,
+/// adds a finding too and returns null.
+SourcePtr addRawShard(Checkpoint& checkpoint, const Path& folder, const std::string& file, std::uint64_t needed);
+
 /// Takes the data from each tensor whose bytes end past the end of the file, and reports those.
 void markTruncated(FileContents& contents, std::uint64_t size, std::uint64_t needed);
 

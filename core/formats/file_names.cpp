@@ -24,7 +24,7 @@ bool isStandardStem(std::string_view stem)
 std::optional<WeightsName> WeightsName::parse(std::string_view file)
 {
     static const RE2 weights(
-        R"((?is)(.+?)(?:-(\d{1,6})-of-(\d{1,6}))?(\.(?:safetensors|sft|bin|pt|pth|ckpt|gguf|npz|npy)))");
+        R"((?is)(.+?)(?:-(\d{1,6})-of-(\d{1,6}))?(\.(?:safetensors|sft|bin|pt|pth|pth\.tar|ckpt|gguf|npz|npy)))");
     static const RE2 index(R"((?s)(.+?)(\.(?:safetensors|bin))(?:\.([^.]+))?\.index(?:\.([^.]+))?\.json)");
     const re2::StringPiece text(file.data(), file.size());
     WeightsName name;
@@ -72,6 +72,11 @@ bool isTrainingState(std::string_view file)
     static const RE2 state(
         R"((training_args|optimizer|scheduler|scaler|rng_state|random_states)(_\d+)?\.(bin|pt|pth))");
     return nameMatches(file, state);
+}
+
+bool isZeroState(std::string_view file)
+{
+    return contains(file, "mp_rank_") && (file.ends_with("_optim_states.pt") || file.ends_with("_model_states.pt"));
 }
 
 bool isExportedModel(std::string_view file)

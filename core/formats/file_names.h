@@ -32,6 +32,9 @@ struct WeightsName {
 /// Optimizer and scheduler state and the like, which trainers save with the extensions of weights.
 bool isTrainingState(std::string_view file);
 
+/// One rank's file of a DeepSpeed checkpoint.
+bool isZeroState(std::string_view file);
+
 /// By its name, a model in a format that is exported to rather than edited: ONNX, HDF5, TensorFlow Lite.
 bool isExportedModel(std::string_view file);
 

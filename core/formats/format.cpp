@@ -1,6 +1,9 @@
 #include "shardwright/formats/format.h"
 
+#include "shardwright/formats/gguf/gguf.h"
+#include "shardwright/formats/numpy/numpy.h"
 #include "shardwright/formats/safetensors/safetensors.h"
+#include "shardwright/formats/torch/torch.h"
 
 #include <algorithm>
 #include <array>
@@ -9,8 +12,13 @@ namespace shardwright {
 
 std::span<const Format> formats()
 {
+    // The first to accept a file reads it, so those with the longest magic come first.
     static const std::vector<Format> all{
+        {"gguf", "GGUF", {".gguf"}, gguf::probe, gguf::read},
+        {"npy", "NumPy", {".npy"}, numpy::probeNpy, numpy::readNpy},
+        {"npz", "NumPy archive", {".npz"}, numpy::probeNpz, numpy::readNpz},
         {"safetensors", "safetensors", {".safetensors", ".sft"}, safetensors::probe, safetensors::read},
+        {"torch", "PyTorch", {".bin", ".pt", ".pth", ".ckpt"}, torch::probe, torch::read},
     };
     return all;
 }
@@ -21,8 +29,12 @@ std::string_view formatTitle(std::string_view id)
     if (const auto found = std::ranges::find(all, id, &Format::id); found != all.end()) {
         return found->title;
     }
-    constexpr auto others = std::to_array<std::pair<std::string_view, std::string_view>>(
-        {{"torch", "PyTorch"}, {"keys", "Key list"}, {"outline", "Outline"}});
+    constexpr auto others =
+        std::to_array<std::pair<std::string_view, std::string_view>>({{"torch-distributed", "PyTorch distributed"},
+                                                                      {"mlc", "MLC"},
+                                                                      {"diffusers", "diffusers pipeline"},
+                                                                      {"keys", "Key list"},
+                                                                      {"outline", "Outline"}});
     const auto* found = std::ranges::find(others, id, [](const auto& other) { return other.first; });
     return found == others.end() ? "Unknown" : found->second;
 }

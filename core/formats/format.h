@@ -9,6 +9,7 @@ struct FileContents {
     std::vector<Tensor> tensors;
     std::vector<MetadataEntry> metadata;
     std::vector<Tie> ties;
+    std::vector<std::string> sections;
     std::vector<Finding> findings;
 };
 

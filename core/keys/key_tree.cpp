@@ -267,10 +267,10 @@ std::string KeyTree::pattern(NodeId node) const
         return path(node);
     }
     // `a.**` also matches a tensor called `a`, which is this node's sibling and not its child.
-    const std::string_view name = label(node);
+    const std::string_view name = labelWithSeparator(node).substr(0, m_nodes[node].labelSize - (node == root ? 0 : 1));
     for (std::uint32_t sibling = 0; sibling < childCount(parent(node)); ++sibling) {
         if (const NodeId other = child(parent(node), sibling); isLeaf(other) && label(other) == name) {
-            return pathWithSeparator(node) + "*.**";
+            return pathWithSeparator(node) + "**.*";
         }
     }
     return pathWithSeparator(node) + "**";

@@ -4,11 +4,16 @@
 #include "shardwright/base/text.h"
 #include "shardwright/formats/damage.h"
 #include "shardwright/formats/file_names.h"
+#include "shardwright/formats/gguf/gguf.h"
 #include "shardwright/formats/key_list/key_list.h"
+#include "shardwright/formats/mlc/mlc.h"
 #include "shardwright/formats/outline/outline.h"
+#include "shardwright/formats/torch/torch.h"
+#include "shardwright/keys/key.h"
 #include "shardwright/keys/key_tree.h"
 #include "shardwright/open/internal/candidates.h"
 #include "shardwright/open/internal/companions.h"
+#include "shardwright/open/internal/pipeline.h"
 #include "shardwright/open/internal/shards.h"
 
 #include <fmt/format.h>
@@ -46,6 +51,9 @@ std::optional<Checkpoint> readTextFile(const Path& path, const ByteSource& sourc
     if (isOutline(text)) {
         return readOutline(text, path.string());
     }
+    if (mlc::isManifest(text)) {
+        return mlc::readCache(text, path);
+    }
     if (isShardIndex(text) || (name && name->isIndex)) {
         ShardIndex index = readShardIndex(text, path.string());
         index.isPlainJson = index.isPlainJson && text.size() == storedBytes;
@@ -67,16 +75,31 @@ Checkpoint readEntryFile(const Path& path, const Monitor& monitor)
     if (!head.empty() && !findFormat(head) && looksLikeText(head)) {
         checkpoint = readTextFile(path, *source, monitor);
     }
-    return checkpoint ? std::move(*checkpoint) : readShards(path.parent_path(), {path.filename().string()}, monitor);
+    if (checkpoint) {
+        return std::move(*checkpoint);
+    }
+    // llama.cpp is given one file of a split model, and finds the others by their numbers.
+    const std::string file = path.filename().string();
+    return gguf::probe(head) ? readUnindexed(path.parent_path(), file, monitor)
+                             : readShards(path.parent_path(), {file}, monitor);
 }
 
-Checkpoint readCandidate(const Path& folder, const Candidate& candidate, const Monitor& monitor)
+Checkpoint openFolder(const Path& folder, const Monitor& monitor, int depth = 0);
+
+Checkpoint readCandidate(const Path& folder, const Candidate& candidate, const Monitor& monitor, int depth)
 {
-    Checkpoint checkpoint =
-        candidate.kind == Candidate::Kind::Index
-            ? readIndexOrItsShards(
-                  folder, candidate.file, [&] { return readEntryFile(folder / candidate.file, monitor); }, monitor)
-            : readUnindexed(folder, candidate.file, monitor);
+    const Path path = folder / candidate.file;
+    Checkpoint checkpoint;
+    if (candidate.kind == Candidate::Kind::Index) {
+        checkpoint =
+            readIndexOrItsShards(folder, candidate.file, [&] { return readEntryFile(path, monitor); }, monitor);
+    } else if (candidate.kind == Candidate::Kind::Pipeline) {
+        checkpoint = readPipeline(folder, [&](const Path& part) { return openFolder(part, monitor, depth + 1); });
+    } else if (candidate.kind == Candidate::Kind::Distributed) {
+        checkpoint = torch::readDistributed(path);
+    } else {
+        checkpoint = readUnindexed(folder, candidate.file, monitor);
+    }
     checkpoint.folder = folder;
     checkpoint.entryFile = candidate.file;
     return checkpoint;
@@ -89,22 +112,20 @@ void addAlternatives(Checkpoint& checkpoint, const Path& folder, std::span<const
     }
 }
 
-Checkpoint openFolder(const Path& folder, const Monitor& monitor, int depth = 0)
+Checkpoint openFolder(const Path& folder, const Monitor& monitor, int depth)
 {
+    constexpr int deepest = 5; // Links can make folders contain themselves.
     const FolderListing listing = listFolder(folder);
     const std::vector<Candidate> candidates = findCandidates(listing);
-    if (candidates.empty()) {
+    if (candidates.empty() || depth > deepest) {
         throwNoWeights(listing);
     }
     const Candidate& chosen = candidates.front();
-    if (chosen.kind == Candidate::Kind::Folder && depth > 3) {
-        throwNoWeights(listing);
-    }
     Checkpoint checkpoint;
     if (chosen.kind == Candidate::Kind::Folder) {
         checkpoint = openFolder(folder / chosen.file, monitor, depth + 1);
     } else {
-        checkpoint = readCandidate(folder, chosen, monitor);
+        checkpoint = readCandidate(folder, chosen, monitor, depth);
         addCompanions(checkpoint, listing, candidates);
         checkShadowing(checkpoint, candidates);
     }
@@ -117,11 +138,18 @@ Checkpoint openOneFile(const Path& path, const Monitor& monitor)
     const Path folder = path.parent_path();
     const std::string file = path.filename().string();
     const auto name = WeightsName::parse(file);
-    Checkpoint checkpoint = readEntryFile(path, monitor);
+    Checkpoint checkpoint;
+    if (file == "model_index.json" || file == ".metadata") {
+        checkpoint = readCandidate(
+            folder, {file == ".metadata" ? Candidate::Kind::Distributed : Candidate::Kind::Pipeline, file}, monitor, 0);
+    } else {
+        checkpoint = readEntryFile(path, monitor);
+    }
     checkpoint.folder = folder;
     checkpoint.entryFile = file;
     // A config and a tokenizer belong to the weights that a loader would pair them with, not to any file nearby.
-    const bool isWholeModel = name && name->shardCount == 0 && (name->isStandard() || name->isIndex);
+    const bool isWholeModel = name ? name->shardCount == 0 && (name->isStandard() || name->isIndex)
+                                   : checkpoint.format == "diffusers" || checkpoint.format == "mlc";
     if (isWholeModel && !checkpoint.shards.empty() && checkpoint.format != "outline") {
         const FolderListing listing = listFolder(folder);
         std::vector<Candidate> candidates = findCandidates(listing);
@@ -199,7 +227,7 @@ CheckpointPtr openCheckpoint(const Path& path, const Monitor& monitor)
     checkpoint.origin = origin;
     checkpoint.stamp = stampOf(checkpoint);
     checkpoint.name = displayName(origin, checkpoint);
-    if (checkpoint.format == "keys" || checkpoint.format == "outline") {
+    if (!std::ranges::is_sorted(checkpoint.tensors, naturalLess, &Tensor::name)) {
         sortTensors(checkpoint.tensors);
     }
     requireSoundNames(checkpoint);

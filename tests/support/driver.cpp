@@ -128,7 +128,7 @@ std::string Driver::textIn(const QString& name)
 {
     QWidget* widget = find(name);
     QStringList texts;
-    for (const QLabel* label : widget->findChildren<QLabel*>() << qobject_cast<QLabel*>(widget)) {
+    for (const QLabel* label : widget->findChildren<QLabel*>() + QList<QLabel*>{qobject_cast<QLabel*>(widget)}) {
         if (label && label->isVisible()) {
             texts.append(label->text().remove(QChar(0x200B)));
         }

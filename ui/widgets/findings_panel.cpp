@@ -7,7 +7,10 @@
 #include <QFont>
 #include <QHBoxLayout>
 #include <QLabel>
+#include <QPushButton>
 #include <QVBoxLayout>
+
+#include <algorithm>
 
 namespace shardwright::ui {
 
@@ -32,11 +35,17 @@ QWidget* FindingsPanel::makeFinding(const Diagnosis& diagnosis, const std::vecto
     widget->setObjectName(shown(finding.id));
     QVBoxLayout* column = makeColumn(widget, {}, 3);
     QHBoxLayout* heading = makeRow({chip, id, nullptr});
-    if (!diagnosis.fixLabel.empty()) {
-        heading->addWidget(
-            makeButton(shown(diagnosis.fixLabel), "fix", this, [this, diagnosis] { Q_EMIT fixRequested(diagnosis); }));
-    }
     column->addLayout(heading);
+    if (!diagnosis.fixLabel.empty()) {
+        QPushButton* fix =
+            makeButton(shown(diagnosis.fixLabel), "fix", this, [this, diagnosis] { Q_EMIT fixRequested(diagnosis); });
+        constexpr std::size_t longestBeside = 14;
+        if (diagnosis.fixLabel.size() <= longestBeside) {
+            heading->addWidget(fix);
+        } else {
+            column->addLayout(makeRow({fix, nullptr}));
+        }
+    }
     column->addWidget(
         makeParagraph(breakable(shown((finding.file.empty() ? "" : listSome(files, 2) + ": ") + finding.message))));
     column->addWidget(makeParagraph(breakable(shown(finding.remedy)), "muted"));
@@ -45,23 +54,17 @@ QWidget* FindingsPanel::makeFinding(const Diagnosis& diagnosis, const std::vecto
 
 void FindingsPanel::showFindings(std::span<const Diagnosis> diagnoses)
 {
-    constexpr int mostShown = 100;
+    constexpr std::size_t mostShown = 100;
+    const std::vector<DiagnosisGroup> groups = groupDiagnoses(diagnoses);
     clearLayout(m_list);
-    while (!diagnoses.empty() && m_list->count() < mostShown) {
-        // The same words about many files, as for 160 missing shards, are said once.
-        const Diagnosis& first = diagnoses.front();
-        std::vector<std::string> files;
-        for (; !diagnoses.empty() && diagnoses.front().finding.message == first.finding.message;
-             diagnoses = diagnoses.subspan(1)) {
-            files.push_back(diagnoses.front().finding.file);
-        }
-        m_list->addWidget(makeFinding(first, files));
+    for (const DiagnosisGroup& group : std::span(groups).first(std::min(mostShown, groups.size()))) {
+        m_list->addWidget(makeFinding(*group.first, group.files));
     }
-    if (m_list->count() == 0) {
+    if (groups.empty()) {
         m_list->addWidget(
             makeParagraph(tr("The headers and configs show no fault. The values were not read."), "muted"));
-    } else if (!diagnoses.empty()) {
-        m_list->addWidget(makeParagraph(tr("And %1 more.").arg(diagnoses.size()), "muted"));
+    } else if (groups.size() > mostShown) {
+        m_list->addWidget(makeParagraph(tr("And %1 more.").arg(groups.size() - mostShown), "muted"));
     }
     m_list->addStretch();
 }

@@ -134,6 +134,11 @@ void SummaryStrip::showSummary(const Checkpoint& checkpoint, const Summary& summ
     addFact(tr("Format"), shown(summary.format + (shards > 1 ? ", " + countOf(shards, "shard") : "")),
             fromPath(checkpoint.folder / checkpoint.entryFile));
     addFact(tr("Architecture"), shown(summary.architecture));
+    if (const auto& adapter = summary.adapter) {
+        addFact(tr("Adapter"), shown(adapter->describe()),
+                adapter->baseModel.empty() ? QString() : tr("For %1").arg(shown(adapter->baseModel)));
+        addFact(tr("Targets"), shown(listSome(adapter->targetModules, 2)), shown(join(adapter->targetModules, ", ")));
+    }
     addFact(tr("Parameters"), summary.parameters ? shown(formatCount(*summary.parameters)) : tr("unknown"),
             summary.parameters ? shown(groupDigits(*summary.parameters))
                                : tr("The shapes are unknown, or the weights are packed."));

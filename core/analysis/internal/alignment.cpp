@@ -5,6 +5,7 @@
 #include "shardwright/keys/vocabulary.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 namespace shardwright::inference {

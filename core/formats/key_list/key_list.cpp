@@ -1,6 +1,5 @@
 #include "shardwright/formats/key_list/key_list.h"
 
-#include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/formats/dtype_names.h"
@@ -14,19 +13,6 @@
 
 namespace shardwright {
 namespace {
-
-std::optional<Shape> parseListedShape(std::string_view text)
-{
-    Shape shape;
-    for (const std::string_view item : split(text, ',')) {
-        if (const auto extent = parseUnsigned(trimmed(item))) {
-            shape.push_back(*extent);
-        } else if (!trimmed(item).empty()) {
-            return std::nullopt;
-        }
-    }
-    return shape.size() <= limits::rank ? std::optional(shape) : std::nullopt;
-}
 
 /// The keys on one line. Nothing if the line is prose.
 std::optional<std::vector<Tensor>> parseKeyLine(std::string_view line)
@@ -50,7 +36,7 @@ std::optional<std::vector<Tensor>> parseKeyLine(std::string_view line)
         const std::string dtype = dtypeBefore + dtypeAfter;
         return std::vector<Tensor>{{.name = name,
                                     .dtype = DType::find(dtype) ? DType::find(dtype) : dtypeFromPythonName(dtype),
-                                    .shape = parseListedShape(shape)}};
+                                    .shape = parseShape(shape)}};
     }
     std::string items(line);
     RE2::GlobalReplace(&items, listEdges, "");

@@ -1,3 +1,4 @@
+#include "shardwright/base/byte_reader.h"
 #include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
@@ -20,11 +21,7 @@ constexpr std::uint64_t lengthBytes = 8;
 
 std::uint64_t headerLength(std::string_view head)
 {
-    std::uint64_t length = 0;
-    for (std::size_t i = lengthBytes; i-- > 0;) {
-        length = length << 8 | static_cast<unsigned char>(head[i]);
-    }
-    return length;
+    return decodeNumber(head.substr(0, lengthBytes));
 }
 
 std::optional<Shape> readNumbers(simdjson::simdjson_result<simdjson::dom::element> value)

@@ -41,12 +41,35 @@ std::string readSmallFile(const Path& path)
     }
 }
 
+/// The checkpoints that a file of a fixed name describes.
+std::vector<Candidate> describedCandidates(const FolderListing& listing)
+{
+    std::vector<Candidate> candidates;
+    if (listing.has("model_index.json")) {
+        candidates.push_back({Candidate::Kind::Pipeline, "model_index.json"});
+    }
+    if (listing.has("tensor-cache.json") || listing.has("ndarray-cache.json")) {
+        candidates.push_back(
+            {Candidate::Kind::Index, listing.has("tensor-cache.json") ? "tensor-cache.json" : "ndarray-cache.json"});
+    }
+    if (listing.has(".metadata")) {
+        candidates.push_back({Candidate::Kind::Distributed, ".metadata"});
+    }
+    return candidates;
+}
+
+/// A part of a checkpoint that means nothing by itself.
+bool isFragment(std::string_view file)
+{
+    return file.starts_with("params_shard_") || isZeroState(file) || file.starts_with('.') || isTrainingState(file);
+}
+
 std::vector<Candidate> fileCandidates(const FolderListing& listing)
 {
     std::vector<std::pair<WeightsName, std::string>> named;
     std::set<std::string> indexed;
     for (const std::string& file : listing.files) {
-        if (const auto name = WeightsName::parse(file); name && !file.starts_with('.') && !isTrainingState(file)) {
+        if (const auto name = WeightsName::parse(file); name && !isFragment(file)) {
             named.emplace_back(*name, file);
             if (name->isIndex) {
                 indexed.insert(name->family());
@@ -64,6 +87,11 @@ std::vector<Candidate> fileCandidates(const FolderListing& listing)
             candidates.push_back({Candidate::Kind::Shards, file});
         }
     }
+    const auto firstUnusual = std::ranges::find_if(candidates, [](const Candidate& other) {
+        return !WeightsName::parse(other.file).value_or(WeightsName()).isStandard();
+    });
+    const std::vector<Candidate> described = describedCandidates(listing);
+    candidates.insert(firstUnusual, described.begin(), described.end());
     if (listing.has("config.json") && candidates.size() > 1) {
         const auto wanted = Config("", readSmallFile(listing.folder / "config.json")).string("transformers_weights");
         std::ranges::stable_partition(candidates, [&](const Candidate& other) { return other.file == wanted; });
@@ -87,7 +115,8 @@ bool holdsWeights(const Path& folder)
 {
     try {
         const FolderListing listing = listFolder(folder);
-        return !fileCandidates(listing).empty() || std::ranges::count(listing.folders, "snapshots") > 0;
+        return !fileCandidates(listing).empty() || std::ranges::any_of(listing.files, isZeroState) ||
+               std::ranges::count(listing.folders, "snapshots") > 0;
     } catch (const Error&) {
         return false;
     }
@@ -142,6 +171,27 @@ std::vector<Candidate> findCandidates(const FolderListing& listing)
 
 void throwNoWeights(const FolderListing& listing)
 {
+    const auto refuse = [&](std::string cause, std::string remedy) {
+        return Error({.code = ErrorCode::Unsupported,
+                      .cause = std::move(cause),
+                      .file = listing.folder.string(),
+                      .remedy = std::move(remedy)});
+    };
+    if (std::ranges::any_of(listing.files, isZeroState)) {
+        throw refuse("It is a DeepSpeed ZeRO checkpoint, whose weights are flat slices spread over the ranks' files. "
+                     "Shardwright does not join those.",
+                     "Run the zero_to_fp32.py that DeepSpeed saved beside it, and open what that writes. For stages 1 "
+                     "and 2, mp_rank_00_model_states.pt also opens by itself.");
+    }
+    if (std::ranges::any_of(listing.files, [](const std::string& file) { return file.ends_with(".distcp"); })) {
+        throw refuse(
+            "It has the files of a distributed checkpoint, but not the hidden .metadata that describes them.",
+            "Copy .metadata too: a * in a shell leaves it out. If it was never written, the save did not finish.");
+    }
+    if (listing.has("params_shard_0.bin")) {
+        throw refuse("It has the shards of an MLC cache, but not their manifest.",
+                     "Download tensor-cache.json or ndarray-cache.json into it.");
+    }
     const auto exported = std::ranges::find_if(listing.files, isExportedModel);
     if (exported != listing.files.end()) {
         const SourcePtr source = openFile(listing.folder / *exported);

@@ -19,7 +19,9 @@ FolderListing listFolder(const Path& folder);
 struct Candidate {
     enum class Kind : std::uint8_t {
         File,
-        Index,
+        Index, ///< Or an MLC manifest.
+        Pipeline,
+        Distributed,
         Shards, ///< Numbered shards that have no index. `file` is the first that exists.
         Folder,
     };

@@ -25,7 +25,9 @@ bool couldBeTheModel(std::string_view file, bool openedStandardName)
 {
     const auto name = WeightsName::parse(file);
     if (!name || isTrainingState(file)) {
-        return isExportedModel(file);
+        const bool isManifest =
+            file.starts_with("tensor-cache") || file.starts_with("ndarray-cache") || file == ".metadata";
+        return isManifest || file.ends_with(".distcp") || isExportedModel(file);
     }
     return !openedStandardName || name->isStandard() || name->isIndex || name->shardCount > 0 ||
            name->stem == "consolidated" || name->extension == ".safetensors" || name->extension == ".gguf";

@@ -63,17 +63,8 @@ ShardRead readOneShard(const Path& folder, const std::string& file)
             read.contents.findings.push_back(describeForeignFile(head, source->size(), file));
         }
     } catch (const Error& error) {
-        const Problem& problem = error.problem();
-        if (problem.code == ErrorCode::NotFound) {
-            read.shard.state = ShardState::Missing;
-            read.contents.findings.push_back({.id = "missing-shard",
-                                              .message = "The file is not there, so loaders fail.",
-                                              .remedy = "Download it into the same folder."});
-        } else {
-            read.contents.findings.push_back({.id = problem.code == ErrorCode::NoData ? "truncated" : "corrupt",
-                                              .message = problem.cause,
-                                              .remedy = problem.remedy});
-        }
+        read.contents.findings.push_back(findingOf(error.problem()));
+        read.shard.state = error.code() == ErrorCode::NotFound ? ShardState::Missing : ShardState::Damaged;
     }
     for (Finding& finding : read.contents.findings) {
         finding.file = file;
@@ -115,7 +106,8 @@ void mergeMetadata(Checkpoint& checkpoint, std::span<const ShardRead> reads)
     }
     for (std::uint32_t shard = 0; shard < reads.size(); ++shard) {
         for (const MetadataEntry& entry : reads[shard].contents.metadata) {
-            if (std::size_t& count = holders[{entry.key, entry.value}]; count >= readable) {
+            if (std::size_t& count = holders[{entry.key, entry.value}];
+                count >= readable || (count > 0 && shard == 0 && !entry.type.empty())) {
                 checkpoint.metadata.push_back(entry);
                 count = 0;
             } else if (count > 0) {
@@ -197,6 +189,7 @@ Checkpoint joinShards(std::span<ShardRead> reads)
         if (!read.tensors.empty()) {
             runs.push_back(std::move(read.tensors));
         }
+        std::ranges::move(read.contents.sections, std::back_inserter(checkpoint.sections));
         std::ranges::move(read.contents.ties, std::back_inserter(checkpoint.ties));
         std::ranges::move(read.contents.findings, std::back_inserter(checkpoint.findings));
     }

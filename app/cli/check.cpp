@@ -1,0 +1,67 @@
+#include "command.h"
+#include "json_output.h"
+#include "shardwright/analysis/health.h"
+#include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
+#include "shardwright/open/open.h"
+#include "shardwright/save/save.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ostream>
+
+namespace shardwright::cli {
+namespace {
+
+void printDiagnoses(std::ostream& out, const Checkpoint& checkpoint, std::span<const Diagnosis> diagnoses)
+{
+    for (const DiagnosisGroup& group : groupDiagnoses(diagnoses)) {
+        const Finding& finding = group.first->finding;
+        out << fmt::format("{} [{}] {}\n  {}\n  Remedy: {}\n", severityName(finding.severity), finding.id,
+                           printable(listSome(group.files)), printable(finding.message), printable(finding.remedy));
+        if (!group.first->fix.empty()) {
+            out << "  Fix: " << recipeCommand(group.first->fix, checkpoint.origin, suggestTarget(checkpoint)) << '\n';
+        } else if (!group.first->fixLabel.empty()) {
+            out << "  Fix: " << recipeCommand({}, checkpoint.origin, suggestTarget(checkpoint)) << '\n';
+        }
+        out << '\n';
+    }
+    std::vector<std::string> counts;
+    for (const Severity severity : {Severity::Error, Severity::Warning}) {
+        if (const auto count =
+                std::ranges::count(diagnoses, severity, [](const Diagnosis& each) { return each.finding.severity; })) {
+            counts.push_back(countOf(static_cast<std::uint64_t>(count), severityName(severity)));
+        }
+    }
+    out << fmt::format("{}: {} in the headers and configs. The values were not read.\n",
+                       printable(openedWithin(checkpoint)), counts.empty() ? "no faults" : listSome(counts));
+}
+
+} // namespace
+
+Action checkCommand(Arguments& arguments)
+{
+    struct Options {
+        std::string path;
+        bool json = false;
+    };
+    auto options = std::make_shared<Options>();
+    arguments.path(options->path);
+    arguments.json(options->json);
+    arguments.footer("Exit status: 0 if there are only notes, or nothing; 1 for a warning or an error.");
+    return [options](Console& console) {
+        const CheckpointPtr checkpoint = openCheckpoint(options->path, console.monitor());
+        const std::vector<Diagnosis> diagnoses = checkHealth(*checkpoint, console.monitor());
+        if (options->json) {
+            std::vector<Finding> findings;
+            std::ranges::transform(diagnoses, std::back_inserter(findings), &Diagnosis::finding);
+            printJson(console.out(), {{"findings", findingsJson(findings)}});
+        } else {
+            printDiagnoses(console.out(), *checkpoint, diagnoses);
+        }
+        return diagnoses.empty() || diagnoses.front().finding.severity == Severity::Note ? exitDone : exitFound;
+    };
+}
+
+} // namespace shardwright::cli

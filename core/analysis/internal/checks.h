@@ -1,0 +1,34 @@
+#pragma once
+
+#include "shardwright/analysis/health.h"
+
+/// The health checks. Each adds what it finds, and is one line in health.cpp.
+namespace shardwright::checks {
+
+using Diagnoses = std::vector<Diagnosis>;
+
+// check_tensors.cpp
+void emptyFile(const Checkpoint& checkpoint, Diagnoses& found);
+void emptyTensors(const Checkpoint& checkpoint, Diagnoses& found);
+void sharedStorage(const Checkpoint& checkpoint, Diagnoses& found);
+
+// check_names.cpp
+void nesting(const Checkpoint& checkpoint, Diagnoses& found);
+void wrappers(const Checkpoint& checkpoint, Diagnoses& found);
+void layers(const Checkpoint& checkpoint, Diagnoses& found);
+
+// check_config.cpp
+void tiedHead(const Checkpoint& checkpoint, Diagnoses& found);
+void configSizes(const Checkpoint& checkpoint, Diagnoses& found);
+void adapterRank(const Checkpoint& checkpoint, Diagnoses& found);
+void configEncoding(const Checkpoint& checkpoint, Diagnoses& found);
+
+bool isAdapter(const Checkpoint& checkpoint);
+/// False where an absent name proves nothing: in an adapter, one shard of many, or with shards of unknown content.
+bool listsWholeModel(const Checkpoint& checkpoint);
+
+std::vector<std::string> namesWhere(const Checkpoint& checkpoint, const std::function<bool(const Tensor&)>& test);
+/// The file of the first of these tensors, or else the one that was opened.
+std::string fileOfFirst(const Checkpoint& checkpoint, std::span<const std::string> names);
+
+} // namespace shardwright::checks

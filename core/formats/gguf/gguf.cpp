@@ -1,0 +1,229 @@
+#include "shardwright/formats/gguf/gguf.h"
+
+#include "shardwright/base/byte_reader.h"
+#include "shardwright/base/limits.h"
+#include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
+#include "shardwright/formats/damage.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <map>
+
+namespace shardwright::gguf {
+namespace {
+
+// By ggml's ids. The gaps are retired types.
+// clang-format off
+constexpr auto tensorTypes = std::to_array<std::string_view>({
+    "F32", "F16", "Q4_0", "Q4_1", "", "", "Q5_0", "Q5_1", "Q8_0", "Q8_1",
+    "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "Q8_K", "IQ2_XXS", "IQ2_XS", "IQ3_XXS", "IQ1_S",
+    "IQ4_NL", "IQ3_S", "IQ2_S", "IQ4_XS", "I8", "I16", "I32", "I64", "F64", "IQ1_M",
+    "BF16", "", "", "", "TQ1_0", "TQ2_0", "", "", "", "MXFP4",
+    "NVFP4", "Q1_0",
+});
+
+struct ValueType {
+    std::string_view name;
+    std::size_t bytes;
+};
+
+constexpr auto valueTypes = std::to_array<ValueType>({
+    {"u8", 1}, {"i8", 1}, {"u16", 2}, {"i16", 2}, {"u32", 4}, {"i32", 4}, {"f32", 4}, {"bool", 1}, {"string", 8},
+    {"array", 12}, {"u64", 8}, {"i64", 8}, {"f64", 8},
+});
+// clang-format on
+
+class GgufReader {
+public:
+    explicit GgufReader(const SourcePtr& source) : m_source(source), m_input(wholeOf(source)) {}
+
+    FileContents read()
+    {
+        m_input.skip(4);
+        const std::string stored(m_input.take(4));
+        m_bigEndian = decodeNumber(stored) > 0xFFFF; // The only sign of the byte order.
+        if (const std::uint64_t version = decodeNumber(stored, m_bigEndian); version != 2 && version != 3) {
+            return {.findings = {
+                        {.id = "not-weights",
+                         .message = fmt::format(
+                             "It is GGUF version {}. Shardwright, like llama.cpp, reads versions 2 and 3.", version),
+                         .remedy = "Convert the model again with a current llama.cpp."}}};
+        }
+        const std::uint64_t tensors = count();
+        for (std::uint64_t entries = count(); entries > 0; --entries) {
+            readEntry();
+        }
+        std::vector<std::uint64_t> offsets;
+        while (offsets.size() < tensors) {
+            offsets.push_back(readTensorRecord());
+        }
+        placeTensors(offsets);
+        return std::move(m_contents);
+    }
+
+private:
+    std::uint64_t number(std::size_t bytes) { return m_input.number(bytes, m_bigEndian); }
+
+    /// A number of things that the header goes on to hold.
+    std::uint64_t count()
+    {
+        const std::uint64_t value = number(8);
+        if (value > limits::ggufItems || (m_items += value) > limits::ggufItems) {
+            throwCorrupt(*m_source,
+                         fmt::format("Its header claims {}, more than any model has.", countOf(value, "item")));
+        }
+        return value;
+    }
+
+    std::string text()
+    {
+        const std::uint64_t length = number(8);
+        if (length > limits::headerBytes || m_input.position() > limits::textBytes) {
+            throwCorrupt(*m_source, fmt::format("Its header claims a string of {}.", formatBytes(length)));
+        }
+        return std::string(m_input.take(length));
+    }
+
+    const ValueType& valueType()
+    {
+        const std::uint64_t id = number(4);
+        if (id >= valueTypes.size()) {
+            throwCorrupt(*m_source, fmt::format("Its metadata has the unknown type {}.", id));
+        }
+        return valueTypes[id];
+    }
+
+    void readValue(const ValueType& type, MetadataEntry& entry, std::size_t depth)
+    {
+        entry.type = type.name;
+        if (type.name == "array") {
+            readArray(entry, depth);
+        } else if (type.name == "string") {
+            entry.value = text();
+        } else if (const std::uint64_t bits = number(type.bytes); type.name == "bool") {
+            entry.value = bits != 0 ? "true" : "false";
+        } else if (type.name[0] == 'f') {
+            entry.value = type.bytes == 8 ? fmt::format("{}", std::bit_cast<double>(bits))
+                                          : fmt::format("{}", std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+        } else {
+            entry.value = type.name[0] == 'i' ? std::to_string(signExtended(bits, type.bytes)) : std::to_string(bits);
+        }
+    }
+
+    void readArray(MetadataEntry& entry, std::size_t depth)
+    {
+        if (depth > limits::nesting) {
+            throwCorrupt(*m_source, "Its metadata nests arrays too deep.");
+        }
+        const ValueType& type = valueType();
+        auto items = std::make_shared<std::vector<std::string>>();
+        MetadataEntry item;
+        for (std::uint64_t left = count(); left > 0; --left) {
+            readValue(type, item, depth + 1);
+            items->push_back(std::move(item.value));
+        }
+        entry.type = "array of " + std::string(type.name);
+        entry.value =
+            items->size() <= 8 ? "[" + abbreviated(join(*items, ", "), 200) + "]" : countOf(items->size(), "item");
+        entry.items = std::move(items);
+    }
+
+    void readEntry()
+    {
+        MetadataEntry entry{.key = text()};
+        readValue(valueType(), entry, 0);
+        if (entry.key == "general.alignment") {
+            m_alignment = parseUnsigned(entry.value).value_or(0);
+            if (m_alignment == 0 || entry.type != "u32") {
+                throwCorrupt(*m_source, "Its general.alignment is not a positive u32.");
+            }
+        }
+        m_contents.metadata.push_back(std::move(entry));
+    }
+
+    /// Returns the tensor's offset in the data.
+    std::uint64_t readTensorRecord()
+    {
+        Tensor tensor{.name = text()};
+        const std::uint64_t rank = number(4);
+        if (rank > limits::rank) {
+            throwCorrupt(*m_source,
+                         fmt::format("Its tensor {} claims {} dimensions.", abbreviated(tensor.name, 64), rank));
+        }
+        Shape shape(rank);
+        std::generate(shape.rbegin(), shape.rend(), [this] { return number(8); });
+        tensor.shape = std::move(shape);
+        const std::uint64_t type = number(4);
+        tensor.dtype = type < tensorTypes.size() ? DType::find(tensorTypes[type]) : std::nullopt;
+        m_contents.tensors.push_back(std::move(tensor));
+        return number(8);
+    }
+
+    void placeTensors(std::span<const std::uint64_t> offsets)
+    {
+        const std::uint64_t dataStart = (m_input.position() + m_alignment - 1) / m_alignment * m_alignment;
+        std::vector<std::string> malformed;
+        std::vector<std::string> unread;
+        std::uint64_t end = 0;
+        std::map<std::uint64_t, std::uint64_t> taken;
+        for (std::size_t i = 0; i < offsets.size(); ++i) {
+            Tensor& tensor = m_contents.tensors[i];
+            if (!tensor.dtype || !tensor.shape || (m_bigEndian && tensor.dtype->kind() == DType::Kind::Block)) {
+                unread.push_back(tensor.name);
+                continue;
+            }
+            const DType dtype = *tensor.dtype;
+            const Shape& shape = *tensor.shape;
+            const MaybeSize last = checkedAdd(checkedAdd(dataStart, offsets[i]), tensor.bytes());
+            const std::uint64_t first = dataStart + offsets[i];
+            const auto after = taken.upper_bound(first); // The ranges so far, by their ends.
+            if (!last || (!shape.empty() && shape.back() % dtype.blockElements() != 0) ||
+                (after != taken.end() && after->second < *last)) {
+                malformed.push_back(tensor.name);
+                continue;
+            }
+            taken.emplace(*last, first);
+            end = std::max(end, *last);
+            if (*last <= m_source->size() || !m_bigEndian) {
+                tensor.data = stridedData(dtype, shape, m_source, {first, rowMajorStrides(dtype, shape), m_bigEndian});
+            }
+        }
+        if (!malformed.empty()) {
+            m_contents.findings.push_back(corruptFinding(
+                "These tensors overlap others, or their shapes do not fit their types: " + listSome(malformed) + ".",
+                malformed));
+        }
+        if (end > m_source->size()) {
+            markTruncated(m_contents, m_source->size(), end);
+        }
+        if (!unread.empty()) {
+            m_contents.findings.push_back(unreadTensorsFinding(
+                "of a ggml type that is retired or newer than this release, or quantized and big-endian", unread));
+        }
+    }
+
+    const SourcePtr& m_source;
+    ByteReader m_input;
+    FileContents m_contents;
+    bool m_bigEndian = false;
+    std::uint64_t m_alignment = 32;
+    std::uint64_t m_items = 0;
+};
+
+} // namespace
+
+bool probe(std::string_view head)
+{
+    return head.starts_with("GGUF") && !looksLikeText(head);
+}
+
+FileContents read(const SourcePtr& source)
+{
+    return GgufReader(source).read();
+}
+
+} // namespace shardwright::gguf

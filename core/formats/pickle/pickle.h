@@ -1,0 +1,81 @@
+#pragma once
+
+#include "shardwright/base/byte_reader.h"
+#include "shardwright/checkpoint/finding.h"
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+
+/// Reads a pickle as data. Where Python would import or call something, this only writes down that it would.
+namespace shardwright::pickle {
+
+struct Value {
+    enum class Kind : std::uint8_t {
+        None,
+        Bool,
+        Integer,
+        Number, ///< A float, or an integer past 64 bits, as text.
+        Text,
+        Bytes,
+        Global, ///< `text` is "module.name".
+        Tuple,
+        List,
+        Set,
+        Dict,
+        Object,     ///< What calling `maker` with `arguments` would give. It can have items and a state.
+        Persistent, ///< A reference to something outside the pickle, described by `arguments`.
+    };
+
+    Kind kind = Kind::None;
+    /// `items` alternate between key and value.
+    bool isMapping = false;
+    /// Also the full length of text or bytes, of which `text` holds only the start if they are long.
+    std::int64_t integer = 0;
+    std::string text;
+    std::vector<const Value*> items;
+    const Value* maker = nullptr;
+    const Value* arguments = nullptr;
+    const Value* state = nullptr;
+
+    /// These give None where there is nothing, so that they can be chained.
+    const Value& item(std::size_t index) const;
+    const Value& argument(std::size_t index) const;
+    /// The value for a key of a mapping, or an object's attribute.
+    const Value& member(std::string_view name) const;
+    const Value& attributes() const;
+
+    /// The global that makes an object.
+    std::string_view className() const;
+    std::optional<std::uint64_t> size() const;
+    /// A tuple or a `torch.Size` of sizes.
+    std::optional<std::vector<std::uint64_t>> sizes() const;
+};
+
+/// Owns the values of one or more pickles, which may refer to each other in cycles.
+class Reader {
+public:
+    /// Reads up to and including the next STOP.
+    const Value& read(ByteReader& input);
+
+    std::size_t valueCount() const { return m_values.size(); }
+    /// Everything that stands for something outside the pickles.
+    void forEachPersistent(const std::function<void(const Value&)>& use) const;
+    /// Each global that was named, and whether it is called.
+    const std::map<std::string, bool>& globals() const { return m_globals; }
+
+private:
+    class Machine;
+
+    std::deque<Value> m_values;
+    std::map<std::string, bool> m_globals;
+};
+
+/// As Python would print it, cut off after about `most` characters.
+std::string describe(const Value& value, std::size_t most = 200);
+
+/// What loading the pickle with Python would risk. Nothing if it names only what tensors need.
+std::optional<Finding> assessSafety(const Reader& reader);
+
+} // namespace shardwright::pickle

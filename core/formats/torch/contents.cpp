@@ -1,0 +1,289 @@
+#include "shardwright/formats/torch/contents.h"
+
+#include "shardwright/base/limits.h"
+#include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
+#include "shardwright/formats/damage.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+namespace shardwright::torch {
+namespace {
+
+using pickle::Value;
+
+/// Turns recipes into tensors, and keeps track of what they share and of what is wrong with them.
+class TensorCollector {
+public:
+    TensorCollector(FileContents& contents, const Storages& storages) : m_contents(contents), m_storages(storages) {}
+
+    void add(const std::string& path, const TensorRecipe& recipe)
+    {
+        // {"a.b": x} and {"a": {"b": y}} both give a.b, and neither may be lost.
+        std::string name = path.empty() ? "tensor" : path;
+        for (const std::string wanted = name; m_uses[name]++ > 0;) {
+            name = fmt::format("{}#{}", wanted, m_uses[wanted]);
+            m_renamed.push_back(name);
+        }
+        Tensor& tensor = m_contents.tensors.emplace_back(Tensor{name, recipe.dtype, recipe.shape});
+        if (recipe.kind != TensorRecipe::Kind::View) {
+            m_troubled[recipe.kind].push_back(name);
+        } else if (recipe.dtype && recipe.shape) {
+            tensor.data = view(name, recipe, *recipe.dtype, *recipe.shape);
+        }
+    }
+
+    void finish()
+    {
+        for (auto& [key, storage] : m_byStorage) {
+            for (auto& view : storage.views) {
+                if (view.second.size() > 1) {
+                    m_contents.ties.push_back(std::move(view.second));
+                }
+            }
+        }
+        std::vector<Finding>& findings = m_contents.findings;
+        if (const auto& names = m_troubled[TensorRecipe::Kind::Malformed]; !names.empty()) {
+            findings.push_back(corruptFinding(
+                "The data of these tensors is absent, damaged or too short: " + listSome(names) + ".", names));
+        }
+        if (const auto& names = m_troubled[TensorRecipe::Kind::Meta]; !names.empty()) {
+            findings.push_back(
+                {.id = "no-data",
+                 .message = "Some tensors have a shape and no values. They were on the meta device when it was saved, "
+                            "as offloaded layers are. Loading copies nothing into them, or fails.",
+                 .remedy = "Save the model again with all its weights in memory. This file never held them.",
+                 .tensors = names});
+        }
+        if (const auto& names = m_troubled[TensorRecipe::Kind::Unsupported]; !names.empty()) {
+            findings.push_back(unreadTensorsFinding(
+                "sparse, quantized by torch, of a tensor subclass, or of a dtype that safetensors lacks", names));
+        }
+        if (!m_renamed.empty()) {
+            findings.push_back(
+                {.id = "duplicate-name",
+                 .severity = Severity::Note,
+                 .message = "Joining the nested keys gives some names twice, so the later ones are numbered: " +
+                            listSome(m_renamed) + ".",
+                 .remedy = "Rename them as you need.",
+                 .tensors = m_renamed});
+        }
+    }
+
+private:
+    struct Storage {
+        std::optional<ByteRange> range;
+        /// The names of each distinct view.
+        std::map<std::tuple<std::uint64_t, DType, Shape, Shape>, Tie> views;
+    };
+
+    DataPtr view(const std::string& name, const TensorRecipe& recipe, DType dtype, const Shape& shape)
+    {
+        if (elementCount(shape) == 0U) {
+            return plainData(dtype, shape, memorySource(m_storages.source.name(), {}), 0);
+        }
+        const auto [entry, isNew] = m_byStorage.try_emplace(recipe.storage.key);
+        Storage& storage = entry->second;
+        try {
+            storage.range = isNew ? m_storages.find(recipe.storage) : storage.range;
+        } catch (const Error& error) {
+            if (error.code() != ErrorCode::BadInput) { // A damaged member spoils its own tensors and no others.
+                throw;
+            }
+        }
+        storage.views[{recipe.offset, dtype, shape, recipe.strides}].push_back(name);
+        const MaybeSize start = checkedMultiply(recipe.offset, dtype.blockBytes());
+        const MaybeSize end = checkedAdd(start, spannedBytes(dtype, shape, recipe.strides));
+        if (storage.range && start && end && *end <= storage.range->size && byteCount(dtype, shape)) {
+            return stridedData(dtype, shape, storage.range->source,
+                               {storage.range->offset + *start, recipe.strides, m_storages.bigEndian});
+        }
+        if (storage.range || m_storages.reportsAbsence) {
+            m_troubled[TensorRecipe::Kind::Malformed].push_back(name);
+        }
+        return nullptr;
+    }
+
+    FileContents& m_contents;
+    const Storages& m_storages;
+    std::unordered_map<std::string, std::size_t> m_uses;
+    std::map<std::string, Storage> m_byStorage;
+    std::map<TensorRecipe::Kind, std::vector<std::string>> m_troubled;
+    std::vector<std::string> m_renamed;
+};
+
+class ValueWalker {
+public:
+    ValueWalker(const pickle::Reader& reader, const Storages& storages)
+        : m_source(storages.source), m_tensors(m_contents, storages), m_budget(4 * reader.valueCount() + 100'000)
+    {
+    }
+
+    FileContents walk(const Value& root)
+    {
+        visit(root, "");
+        m_tensors.finish();
+        if (m_unlisted > 0) {
+            m_contents.metadata.push_back({"…", countOf(m_unlisted, "more value"), "not listed"});
+        }
+        return std::move(m_contents);
+    }
+
+private:
+    using Kind = Value::Kind;
+
+    static std::string joined(const std::string& path, const Value& key)
+    {
+        return (path.empty() ? "" : path + ".") + (key.kind == Kind::Text ? key.text : pickle::describe(key, 80));
+    }
+
+    static bool isModule(const Value& value)
+    {
+        return value.member("_parameters").isMapping && value.member("_modules").kind != Kind::None;
+    }
+
+    void visit(const Value& value, const std::string& path)
+    {
+        if (m_budget-- == 0 || m_ancestors.size() > limits::nesting || path.size() > limits::keyBytes) {
+            throw Error({.code = ErrorCode::TooLarge,
+                         .cause = "Its pickle nests too deep, or unfolds into far more values than it stores.",
+                         .file = m_source.name(),
+                         .remedy = "Save only the model's state_dict."});
+        }
+        if (const auto recipe = tensorRecipe(value)) {
+            m_tensors.add(path, *recipe);
+        } else if (value.kind < Kind::Tuple || value.kind == Kind::Persistent) {
+            addMetadata(value, path);
+        } else if (std::ranges::find(m_ancestors, &value) == m_ancestors.end()) {
+            const std::size_t tensorsBefore = m_contents.tensors.size();
+            m_ancestors.push_back(&value);
+            visitContainer(value, path);
+            m_ancestors.pop_back();
+            if (m_ancestors.size() == 1 && m_contents.tensors.size() > tensorsBefore) {
+                m_contents.sections.push_back(path);
+            }
+        }
+    }
+
+    void visitEntries(const Value& mapping, const std::string& path, const Value& except = {})
+    {
+        for (std::size_t i = 0; mapping.isMapping && i < mapping.items.size(); i += 2) {
+            const Value& key = *mapping.items[i];
+            const bool isLeftOut =
+                std::ranges::any_of(except.items, [&](const Value* name) { return name->text == key.text; });
+            // Of a module, only the tensors belong to its state dict.
+            if (!isLeftOut && (m_moduleDepth == 0 || mapping.items[i + 1]->kind >= Kind::Tuple)) {
+                visit(*mapping.items[i + 1], joined(path, key));
+            }
+        }
+    }
+
+    void visitModule(const Value& module, const std::string& path)
+    {
+        if (m_moduleDepth == 0) {
+            addEntry({path.empty() ? "class" : path, std::string(module.className()), "module"});
+        }
+        ++m_moduleDepth;
+        if (isModule(module)) {
+            const Value& transient = module.member("_non_persistent_buffers_set");
+            visitEntries(module.member("_parameters"), path);
+            visitEntries(module.member("_buffers"), path,
+                         transient.kind == Kind::Object ? transient.argument(0) : transient);
+            visitEntries(module.member("_modules"), path);
+        } else {
+            visitEntries(module.attributes(), path);
+            visitItems(module.state && !module.state->isMapping ? *module.state : Value(), path);
+        }
+        --m_moduleDepth;
+    }
+
+    void visitItems(const Value& sequence, const std::string& path)
+    {
+        for (std::size_t i = 0; i < sequence.items.size(); ++i) {
+            if (sequence.items[i]->kind >= Kind::Tuple) {
+                visit(*sequence.items[i],
+                      joined(path, {.kind = Kind::Integer, .integer = static_cast<std::int64_t>(i)}));
+            }
+        }
+    }
+
+    void visitContainer(const Value& value, const std::string& path)
+    {
+        if (value.kind == Kind::Object && (isModule(value) || value.className().starts_with("__torch__."))) {
+            visitModule(value, path);
+            return;
+        }
+        if (value.isMapping || value.attributes().isMapping) {
+            // A state dict's own attributes are only the versions of its modules.
+            visitEntries(value.isMapping ? value : value.attributes(), path);
+            return;
+        }
+        // Python 2 passed an OrderedDict its items as a list of pairs.
+        if (value.className() == "collections.OrderedDict") {
+            for (const Value* pair : value.argument(0).items) {
+                visit(pair->item(1), joined(path, pair->item(0)));
+            }
+            return;
+        }
+        // A list or an opaque object is one value, unless it turns out to hold tensors.
+        const std::size_t tensorsBefore = m_contents.tensors.size();
+        const std::pair metadataBefore(m_contents.metadata.size(), m_unlisted);
+        visitItems(value.arguments && value.items.empty() ? *value.arguments : value, path);
+        if (value.state) {
+            visit(*value.state, path);
+        }
+        if (m_contents.tensors.size() == tensorsBefore) {
+            m_contents.metadata.resize(metadataBefore.first);
+            m_unlisted = metadataBefore.second;
+            addMetadata(value, path);
+        }
+    }
+
+    void addMetadata(const Value& value, const std::string& path)
+    {
+        constexpr std::array typeNames{"None",  "bool", "int", "float", "str",    "bytes",  "global",
+                                       "tuple", "list", "set", "dict",  "object", "storage"};
+        if (m_moduleDepth == 0) {
+            addEntry({path.empty() ? "value" : path, value.kind == Kind::Text ? value.text : pickle::describe(value),
+                      typeNames[static_cast<std::size_t>(value.kind)]});
+        }
+    }
+
+    void addEntry(MetadataEntry entry)
+    {
+        constexpr std::size_t mostListed = 5000;
+        if (m_contents.metadata.size() < mostListed) {
+            m_contents.metadata.push_back(std::move(entry));
+        } else {
+            ++m_unlisted;
+        }
+    }
+
+    const ByteSource& m_source;
+    FileContents m_contents;
+    TensorCollector m_tensors;
+    /// Shared values are visited under each of their names, so a small pickle could otherwise take forever.
+    std::size_t m_budget;
+    std::vector<const Value*> m_ancestors;
+    std::size_t m_moduleDepth = 0;
+    std::size_t m_unlisted = 0;
+};
+
+} // namespace
+
+FileContents collectContents(const Value& root, const pickle::Reader& reader, const Storages& storages)
+{
+    FileContents contents = ValueWalker(reader, storages).walk(root);
+    if (root.kind == Value::Kind::Object && !root.isMapping) { // A module's children are parts of one model.
+        contents.sections.clear();
+    }
+    return contents;
+}
+
+} // namespace shardwright::torch

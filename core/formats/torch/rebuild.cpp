@@ -1,0 +1,108 @@
+#include "shardwright/formats/torch/rebuild.h"
+
+#include "shardwright/formats/dtype_names.h"
+
+#include <algorithm>
+#include <array>
+
+namespace shardwright::torch {
+namespace {
+
+using pickle::Value;
+using RecipeKind = TensorRecipe::Kind;
+
+struct StorageClass {
+    std::string_view name;
+    std::string_view dtype;
+    std::uint64_t elementBytes;
+};
+
+// clang-format off
+constexpr auto storageClasses = std::to_array<StorageClass>({
+    {"Float", "F32", 4}, {"BFloat16", "BF16", 2}, {"Half", "F16", 2}, {"Double", "F64", 8}, {"Long", "I64", 8},
+    {"Int", "I32", 4}, {"Short", "I16", 2}, {"Char", "I8", 1}, {"Byte", "U8", 1}, {"Bool", "BOOL", 1},
+    {"ComplexFloat", "C64", 8}, {"ComplexDouble", "", 16}, {"QInt32", "", 4},
+});
+// clang-format on
+
+/// The arguments are (storage, offset, shape, strides, requires_grad, hooks), then the dtype if untyped, then flags.
+TensorRecipe viewRecipe(const Value& arguments, bool isUntyped)
+{
+    const auto storage = storageId(arguments.item(0));
+    const auto offset = arguments.item(1).size();
+    const auto shape = arguments.item(2).sizes();
+    const auto strides = arguments.item(3).sizes();
+    if (!storage || !offset || !shape || !strides || shape->size() != strides->size() || !elementCount(*shape)) {
+        return {};
+    }
+    TensorRecipe recipe{
+        RecipeKind::View, isUntyped ? dtypeOfGlobal(arguments.item(6)) : storage->dtype, shape, *storage, *offset,
+        *strides};
+    const Value& flags = arguments.item(isUntyped ? 7 : 6);
+    if (!recipe.dtype || flags.member("conj").integer != 0 || flags.member("neg").integer != 0) {
+        recipe.kind = RecipeKind::Unsupported;
+    } else if (recipe.dtype->blockElements() > 1) { // torch counts pairs of 4-bit values, and we count the values.
+        Shape unpacked = shape->empty() ? Shape{1} : *shape;
+        unpacked.back() *= recipe.dtype->blockElements();
+        recipe.strides.resize(unpacked.size(), 1);
+        recipe.shape = std::move(unpacked);
+    }
+    return recipe;
+}
+
+std::optional<TensorRecipe> recipeOfCall(std::string_view function, const Value& arguments, int depth)
+{
+    constexpr std::string_view prefix = "torch._utils._rebuild_";
+    constexpr int deepest = 8;
+    if (function == "torch._tensor._rebuild_from_type_v2" || function == "torch._tensor._rebuild_from_type") {
+        return depth < deepest ? recipeOfCall(arguments.item(0).text, arguments.item(2), depth + 1) : std::nullopt;
+    }
+    if (!function.starts_with(prefix)) {
+        return std::nullopt;
+    }
+    const std::string_view what = function.substr(prefix.size());
+    if (what.starts_with("parameter")) {
+        const Value& inner = arguments.item(0);
+        return inner.arguments && depth < deepest ? recipeOfCall(inner.className(), *inner.arguments, depth + 1)
+                                                  : TensorRecipe();
+    }
+    if (what == "tensor" || what == "tensor_v2" || what == "tensor_v3") {
+        return viewRecipe(arguments, what == "tensor_v3");
+    }
+    if (what == "meta_tensor_no_storage") {
+        return TensorRecipe{RecipeKind::Meta, dtypeOfGlobal(arguments.item(0)), arguments.item(1).sizes()};
+    }
+    return TensorRecipe{.kind = RecipeKind::Unsupported,
+                        .shape = (what == "sparse_tensor" ? arguments.item(1).item(2) : arguments.item(2)).sizes()};
+}
+
+} // namespace
+
+std::optional<StorageId> storageId(const Value& value)
+{
+    // ('storage', class, key, device, count)
+    const auto count = value.argument(4).size();
+    if (value.kind != Value::Kind::Persistent || value.argument(0).text != "storage" || !count) {
+        return std::nullopt;
+    }
+    const std::string& type = value.argument(1).text;
+    const std::string_view name = std::string_view(type).substr(type.rfind('.') + 1);
+    const auto* known = std::ranges::find_if(storageClasses, [&](const StorageClass& candidate) {
+        return name.starts_with(candidate.name) && name.substr(candidate.name.size()) == "Storage";
+    });
+    const bool isTyped = known != storageClasses.end();
+    return StorageId{value.argument(2).text, isTyped ? DType::find(known->dtype) : std::nullopt,
+                     checkedMultiply(count, isTyped ? known->elementBytes : 1).value_or(UINT64_MAX)};
+}
+
+std::optional<TensorRecipe> tensorRecipe(const Value& value)
+{
+    return value.kind == Value::Kind::Object ? recipeOfCall(value.className(), *value.arguments, 0) : std::nullopt;
+}
+
+std::optional<DType> dtypeOfGlobal(const Value& value)
+{
+    return dtypeFromPythonName(std::string_view(value.text).substr(value.text.find('.') + 1));
+}
+
+} // namespace shardwright::torch

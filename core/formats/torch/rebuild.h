@@ -1,0 +1,41 @@
+#pragma once
+
+#include "shardwright/checkpoint/tensor_data.h"
+#include "shardwright/formats/pickle/pickle.h"
+
+/// Reads the calls by which a pickle would rebuild a tensor.
+namespace shardwright::torch {
+
+struct StorageId {
+    std::string key;
+    /// Empty for an untyped storage, and for a type that we do not have.
+    std::optional<DType> dtype;
+    std::uint64_t bytes = 0;
+};
+
+std::optional<StorageId> storageId(const pickle::Value& value);
+
+struct TensorRecipe {
+    enum class Kind : std::uint8_t {
+        View,
+        Meta,        ///< It was saved without data.
+        Unsupported, ///< Sparse, quantized by torch, complex128, ...
+        Malformed,
+    };
+
+    Kind kind = Kind::Malformed;
+    std::optional<DType> dtype;
+    std::optional<Shape> shape;
+    StorageId storage;
+    /// In elements of the tensor.
+    std::uint64_t offset = 0;
+    Shape strides;
+};
+
+/// Nothing if the value is no tensor.
+std::optional<TensorRecipe> tensorRecipe(const pickle::Value& value);
+
+/// For a global such as `torch.bfloat16`.
+std::optional<DType> dtypeOfGlobal(const pickle::Value& value);
+
+} // namespace shardwright::torch

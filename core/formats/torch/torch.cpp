@@ -1,0 +1,147 @@
+#include "shardwright/formats/torch/torch.h"
+
+#include "shardwright/formats/damage.h"
+#include "shardwright/formats/torch/contents.h"
+#include "shardwright/formats/zip/zip.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace shardwright::torch {
+namespace {
+
+/// What a pickle would have run matters even if the rest of the file is broken.
+FileContents withSafety(const pickle::Reader& reader, const std::function<FileContents()>& read)
+{
+    FileContents contents;
+    try {
+        contents = read();
+    } catch (const Error& error) {
+        contents.findings.push_back(findingOf(error.problem()));
+    }
+    if (auto finding = pickle::assessSafety(reader)) {
+        contents.findings.push_back(std::move(*finding));
+    }
+    return contents;
+}
+
+/// The pickle comes first in the archive and ends by itself, so even half a download tells what it should hold.
+FileContents readCutArchive(const ByteRange& archive, pickle::Reader& reader)
+{
+    FileContents contents;
+    const auto first =
+        zip::firstMember(archive.source->readString(archive.offset, std::min<std::uint64_t>(probeBytes, archive.size)));
+    if (first && first->isStored && first->name.ends_with("data.pkl") && first->dataOffset < archive.size) {
+        ByteReader input({archive.source, archive.offset + first->dataOffset, archive.size - first->dataOffset});
+        const pickle::Value& root = reader.read(input);
+        contents = collectContents(root, reader,
+                                   {.source = *archive.source,
+                                    .find = [](const StorageId&) { return std::nullopt; },
+                                    .reportsAbsence = false});
+    }
+    contents.findings.insert(contents.findings.begin(), truncatedFinding(archive.size, std::nullopt));
+    return contents;
+}
+
+FileContents readWholeArchive(const ByteRange& archive, std::span<const zip::Entry> entries, pickle::Reader& reader)
+{
+    const auto main = std::ranges::find_if(entries, [](const zip::Entry& entry) {
+        return entry.name.ends_with("/data.pkl") && std::ranges::count(entry.name, '/') == 1;
+    });
+    if (main == entries.end()) {
+        return {.findings = {
+                    {.id = "not-weights",
+                     .message = "It is a zip archive, but not one that torch.save or NumPy wrote. Loaders fail on it.",
+                     .remedy = "Unpack it, and open what is inside."}}};
+    }
+    const std::string top = main->name.substr(0, main->name.find('/') + 1);
+    std::unordered_map<std::string_view, const zip::Entry*> byName;
+    for (const zip::Entry& entry : entries) {
+        byName.emplace(entry.name, &entry);
+    }
+    const auto open = [&](const std::string& name) {
+        const auto found = byName.find(top + name);
+        return found == byName.end() ? std::nullopt : std::optional(zip::openMember(archive, *found->second));
+    };
+    const auto order = open("byteorder");
+    ByteReader input(zip::openMember(archive, *main));
+    const pickle::Value& root = reader.read(input);
+    return collectContents(root, reader,
+                           {.source = *archive.source,
+                            .find = [&](const StorageId& id) { return open("data/" + id.key); },
+                            .bigEndian = order && order->size == 3 && ByteReader(*order).take(3) == "big"});
+}
+
+/// Five pickles, and then each storage as a count of elements and its bytes.
+FileContents readLegacy(const SourcePtr& source, pickle::Reader& reader)
+{
+    ByteReader input(wholeOf(source));
+    const bool hasMagic = reader.read(input).kind == pickle::Value::Kind::Number;
+    if (!hasMagic || reader.read(input).size() != 1001U) {
+        return {
+            .findings = {
+                {.id = "not-weights",
+                 .message = "It is a plain Python pickle, not a file that torch.save wrote. torch.load fails on it.",
+                 .remedy = "If you trust it, load it in Python and save its arrays as safetensors or .npz."}}};
+    }
+    const pickle::Value& endianness = reader.read(input).member("little_endian");
+    const pickle::Value& root = reader.read(input);
+    const pickle::Value& keys = reader.read(input);
+
+    // Only the object says how long each storage is.
+    std::unordered_map<std::string, ByteRange> storages;
+    reader.forEachPersistent([&](const pickle::Value& value) {
+        if (const auto id = storageId(value)) {
+            storages.try_emplace(id->key, ByteRange{source, 0, id->bytes});
+        }
+    });
+    MaybeSize end = input.position();
+    for (const pickle::Value* key : keys.items) {
+        const auto storage = storages.find(key->text);
+        if (storage == storages.end() || !end) {
+            throwCorrupt(*source, "Its list of storages does not fit its tensors.");
+        }
+        storage->second.offset = checkedAdd(end, 8).value_or(0);
+        end = checkedAdd(checkedAdd(end, 8), storage->second.size);
+    }
+    const auto find = [&](const StorageId& id) {
+        const ByteRange& range = storages.at(id.key);
+        const bool isThere =
+            range.offset > 0 && range.offset <= source->size() && range.size <= source->size() - range.offset;
+        return isThere ? std::optional(range) : std::nullopt;
+    };
+    const bool isCut = !end || *end > source->size();
+    FileContents contents = collectContents(
+        root, reader, {*source, find, endianness.kind == pickle::Value::Kind::Bool && endianness.integer == 0, !isCut});
+    if (isCut) {
+        contents.findings.insert(contents.findings.begin(), truncatedFinding(source->size(), end));
+    }
+    return contents;
+}
+
+} // namespace
+
+bool probe(std::string_view head)
+{
+    return head.starts_with("PK\3\4") || (head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5);
+}
+
+FileContents readArchive(const ByteRange& archive)
+{
+    pickle::Reader reader;
+    return withSafety(reader, [&] {
+        const auto entries = zip::readDirectory(archive);
+        return entries ? readWholeArchive(archive, *entries, reader) : readCutArchive(archive, reader);
+    });
+}
+
+FileContents read(const SourcePtr& source)
+{
+    if (source->readHead(2) == "PK") {
+        return readArchive(wholeOf(source));
+    }
+    pickle::Reader reader;
+    return withSafety(reader, [&] { return readLegacy(source, reader); });
+}
+
+} // namespace shardwright::torch
