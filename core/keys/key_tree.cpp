@@ -168,6 +168,13 @@ private:
         return groupSiblings(childrenOf(branch), m_layout == TreeLayout::Folded);
     }
 
+    bool isAlsoKey(const Branch& group) const
+    {
+        const std::string_view name(m_keys[group.keys.begin].data(), &group.segment.back());
+        return group.segment.back() == '.' ? group.keys.begin > 0 && m_keys[group.keys.begin - 1] == name
+                                           : std::ranges::binary_search(m_keys, name, naturalLess);
+    }
+
     void setMembers(NodeId node, std::span<const std::uint32_t> branches)
     {
         m_tree.m_nodes[node].firstMember = static_cast<std::uint32_t>(m_tree.m_members.size());
@@ -176,6 +183,8 @@ private:
             m_tree.m_members.push_back(m_branches[branch].keys);
             if (node != root && m_branches[branch].childCount == 0) {
                 m_tree.m_leaves[m_branches[branch].keys.begin] = node;
+            } else if (node != root && isAlsoKey(m_branches[branch])) {
+                m_tree.m_nodes[node].isAlsoKey = true;
             }
         }
     }
@@ -267,13 +276,7 @@ std::string KeyTree::pattern(NodeId node) const
         return path(node);
     }
     // `a.**` also matches a tensor called `a`, which is this node's sibling and not its child.
-    const std::string_view name = labelWithSeparator(node).substr(0, m_nodes[node].labelSize - (node == root ? 0 : 1));
-    for (std::uint32_t sibling = 0; sibling < childCount(parent(node)); ++sibling) {
-        if (const NodeId other = child(parent(node), sibling); isLeaf(other) && label(other) == name) {
-            return pathWithSeparator(node) + "**.*";
-        }
-    }
-    return pathWithSeparator(node) + "**";
+    return pathWithSeparator(node) + (m_nodes[node].isAlsoKey ? "**.*" : "**");
 }
 
 RenameRule KeyTree::identityRule(NodeId node) const

@@ -73,6 +73,8 @@ private:
         std::uint32_t repeat = 1;
         std::uint32_t firstMember = 0;
         std::uint32_t memberCount = 0;
+        /// There is a key `a` beside this group of `a.b` and `a.c`.
+        bool isAlsoKey = false;
     };
 
     std::string_view labelWithSeparator(NodeId node) const;
