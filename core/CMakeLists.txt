@@ -32,7 +32,8 @@ shardwright_layer(formats ABOVE checkpoint USES fmt::fmt ${json} simdjson::simdj
     zip/inflating_source.cpp zip/zip.cpp)
 
 shardwright_layer(open ABOVE formats USES fmt::fmt SOURCES
-    open.cpp internal/candidates.cpp internal/companions.cpp internal/pipeline.cpp internal/shards.cpp)
+    open.cpp internal/candidates.cpp internal/companions.cpp internal/pipeline.cpp
+    internal/shard_sets.cpp internal/shards.cpp)
 
 shardwright_layer(edit ABOVE open USES fmt::fmt ${json} SOURCES
     drop.cpp recipe.cpp rename.cpp select.cpp internal/consistency.cpp internal/step_fields.cpp)

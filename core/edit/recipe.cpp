@@ -85,7 +85,7 @@ Recipe parseRecipe(std::string bytes, const std::string& file)
         return Error(
             {.code = ErrorCode::BadRecipe, .cause = std::move(cause), .file = file, .remedy = std::move(remedy)});
     };
-    if (!root.contains("shardwright_recipe") || !root.value("steps", Json()).is_array()) {
+    if (!root.value("shardwright_recipe", Json()).is_number() || !root.value("steps", Json()).is_array()) {
         throw refuse("It is not a recipe.", R"(A recipe looks like {"shardwright_recipe": 1, "steps": [...]}.)");
     }
     if (const Json& version = root.at("shardwright_recipe"); version != recipeVersion) {

@@ -14,7 +14,7 @@
 #include "shardwright/open/internal/candidates.h"
 #include "shardwright/open/internal/companions.h"
 #include "shardwright/open/internal/pipeline.h"
-#include "shardwright/open/internal/shards.h"
+#include "shardwright/open/internal/shard_sets.h"
 
 #include <fmt/format.h>
 
@@ -220,8 +220,12 @@ void requireSoundNames(const Checkpoint& checkpoint)
 
 CheckpointPtr openCheckpoint(const Path& path, const Monitor& monitor)
 {
-    const Path origin = absolutePath(path);
+    Path origin = absolutePath(path);
     std::error_code error;
+    if ((origin.filename() == "config.json" || origin.filename() == "adapter_config.json") &&
+        fs::exists(origin, error)) {
+        origin = origin.parent_path(); // Whoever picks a config means its model.
+    }
     Checkpoint checkpoint =
         fs::is_directory(origin, error) ? openFolder(origin, monitor) : openOneFile(origin, monitor);
     checkpoint.origin = origin;

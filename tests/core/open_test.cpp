@@ -154,6 +154,12 @@ private Q_SLOTS:
         VERIFY_REFUSED(contentsOf(*checkpoint), "changed since it was opened");
     }
 
+    void findsWeightsUnderAnyNameOrByTheirConfig()
+    {
+        writeFile(*m_scratch / "odd/download", safetensorsOf(pairsNamed({"w"})));
+        QCOMPARE(namesOf(*openCheckpoint(writeFile(*m_scratch / "odd/config.json", "{}"))), Names{"w"});
+    }
+
     void saysWhyNothingOpens()
     {
         VERIFY_REFUSED(openCheckpoint(*m_scratch / "nowhere"), "nowhere");

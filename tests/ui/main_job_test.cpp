@@ -66,7 +66,7 @@ private Q_SLOTS:
         user.click("preview");
         QCOMPARE(user.textIn("status"), std::string("Renames 75 of 75 tensors."));
         user.click("apply");
-        VERIFY_CONTAINS(user.textIn("suggestion"), "All keys and shapes match");
+        VERIFY_CONTAINS(user.textIn("suggestion"), "All keys match");
         user.trigger("previousTab");
         QCOMPARE(user.rows("tensors").value(0), "lm_head.weight");
     }
@@ -86,7 +86,7 @@ private Q_SLOTS:
         user.click("swap");
         user.click("dropThem");
         user.click("apply");
-        VERIFY_CONTAINS(user.textIn("suggestion"), "All keys and shapes match");
+        VERIFY_CONTAINS(user.textIn("suggestion"), "All keys match");
     }
 
     void savingOverSomethingNeedsConsent()

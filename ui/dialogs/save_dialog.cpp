@@ -67,6 +67,7 @@ SaveDialog::SaveDialog(DocumentPtr document, QWidget* parent)
     column->addWidget(m_progress);
     column->addLayout(bottom);
 
+    connect(m_document.get(), &Document::changed, this, &SaveDialog::replan); // A step was still running.
     connect(&m_planning, &Job::failed, this, &SaveDialog::showFault);
     connect(&m_saving, &Job::failed, this, &SaveDialog::showFault);
     connect(&m_saving, &Job::progressed, this, &SaveDialog::showSaving);
@@ -152,7 +153,7 @@ void SaveDialog::showPlan(SavePlan plan)
                       tr(". The original is not changed."));
     setRole(m_status, "");
     m_plan = std::make_shared<SavePlan>(std::move(plan));
-    m_save->setEnabled(true);
+    m_save->setEnabled(!m_saving.isRunning());
 }
 
 void SaveDialog::showFault(const Problem& problem)
@@ -180,8 +181,10 @@ void SaveDialog::startSaving()
             save(*plan, monitor);
             return plan->target;
         },
-        [this](const Path& target) {
-            m_document->undoStack().setClean();
+        [this, written = m_document->current()](const Path& target) {
+            if (written == m_document->current()) {
+                m_document->undoStack().setClean();
+            }
             Q_EMIT saved(fromPath(target));
             accept();
         });

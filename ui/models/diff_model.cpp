@@ -10,7 +10,7 @@ DiffModel::DiffModel(QObject* parent)
     : KeyTreeModel({{tr("Left")},
                     {tr("Shape"), "888,888 × 88,888  ", true},
                     {tr("Dtype"), "F8_E4M3 "},
-                    {tr("State"), "renamed     only right"},
+                    {tr("State"), "renamed   some only right"},
                     {tr("Right")},
                     {tr("Shape"), "888,888 × 88,888  ", true},
                     {tr("Dtype"), "F8_E4M3 "}},
@@ -66,7 +66,9 @@ Cell DiffModel::stateCell(KeyTree::NodeId node) const
         const bool isQuiet =
             state == DiffState::Same || (state == DiffState::Renamed && m_tree->leftLabel(node) == keys().label(node));
         if (m_tree->states[node].has(state) && !isQuiet) {
-            cell.chips.append({shown(diffStateName(state)), colorOf(state)});
+            const QString name = shown(diffStateName(state));
+            const bool isPartial = state != DiffState::Renamed && ownStates(node).empty();
+            cell.chips.append({isPartial ? tr("some %1").arg(name) : name, colorOf(state)});
         }
     }
     if (cell.chips.isEmpty()) {

@@ -61,13 +61,13 @@ BrowsePage::BrowsePage(const DocumentPtr& document)
     const bool hasFewShards = document->opened()->shards.size() <= 3;
     QSplitter* left = makeSplitter("tree", Qt::Vertical, makeTreeCard(), m_shards,
                                    hasFewShards ? QList{5200, 1200} : QList{4400, 2000});
-    QSplitter* right = makeSplitter("details", Qt::Vertical, makeDetailsCard(), makeChangesCard(), {4000, 2400});
+    m_details = makeSplitter("details", Qt::Vertical, makeDetailsCard(), makeChangesCard(), {4000, 2400});
     QVBoxLayout* column = makeColumn(this, {}, cardGap);
     column->addWidget(m_summary);
     if (!document->opened()->alternatives.empty()) {
         column->addWidget(makeAlternativesBanner());
     }
-    column->addWidget(makeSplitter("columns", Qt::Horizontal, left, right, {8600, 3900}), 1);
+    column->addWidget(makeSplitter("columns", Qt::Horizontal, left, m_details, {8600, 3900}), 1);
     setFocusProxy(m_view);
 
     connect(document.get(), &Document::changed, this, &BrowsePage::refresh);
@@ -222,6 +222,9 @@ void BrowsePage::showOverview(Overview overview)
     if (isFirst && count > 0 &&
         (overview.diagnoses.front().finding.severity != Severity::Note || !overview.diagnoses.front().fix.empty())) {
         m_changeTabs->setCurrentWidget(m_findings);
+        if (settings::layout("details").isEmpty()) { // Findings need more room than steps, unless the user has chosen.
+            m_details->setSizes({3000, 3400});
+        }
     }
     showSelection();
 }

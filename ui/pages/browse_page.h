@@ -13,6 +13,7 @@
 
 #include <QLabel>
 #include <QPushButton>
+#include <QSplitter>
 #include <QTabWidget>
 
 namespace shardwright::ui {
@@ -59,6 +60,7 @@ private:
     ConfigView* m_configs = new ConfigView;
     FindingsPanel* m_findings = new FindingsPanel;
     QTabWidget* m_changeTabs = new QTabWidget;
+    QSplitter* m_details = nullptr;
     /// What the shard map shows, which can lag behind the tree.
     CheckpointPtr m_mapped;
     /// A tensor picked in the map that the filter was hiding.

@@ -177,10 +177,8 @@ void ComparePage::showComparison(Comparison comparison)
     if (comparison.suggestions.empty()) {
         const QString next = documents().front()->isModified() ? tr(" Save to write the fixed checkpoint.") : QString();
         comparison.suggestions.push_back(
-            {.title = tr("All keys and shapes match").toStdString(),
-             .reason =
-                 (tr("A loader that takes the right side takes the left one too. Values were not compared.") + next)
-                     .toStdString()});
+            {.title = tr("All keys match").toStdString(),
+             .reason = (tr("No shape that both sides know differs. Values were not compared.") + next).toStdString()});
     }
     m_suggestions->showSuggestions(comparison.suggestions);
     m_applyAll->setText(tr("Apply all %1 renames").arg(m_diff->rules.size()));

@@ -59,8 +59,12 @@ void DocumentCommands::saveRecipe(const Recipe& recipe, const QString& path)
 void DocumentCommands::loadRecipeFrom(const DocumentPtr& document, const QString& path)
 {
     m_job.start([path](const Monitor&) { return loadRecipe(toPath(path)); },
-                [this, document, path](const Recipe& recipe) {
-                    auto* dialog = new EditDialog(document, QFileInfo(path).fileName(), m_window);
+                [this, weak = std::weak_ptr(document), path](const Recipe& recipe) {
+                    const DocumentPtr target = weak.lock(); // Its tab may have closed meanwhile.
+                    if (!target) {
+                        return;
+                    }
+                    auto* dialog = new EditDialog(target, QFileInfo(path).fileName(), m_window);
                     dialog->preview([&] { return recipe; });
                     dialog->open();
                 });

@@ -125,7 +125,7 @@ void ShardMap::paintBar(QPainter& painter, std::size_t shard) const
         }
     }
     if (const ShardState state = m_layout->checkpoint->shards[shard].state; state != ShardState::Sound) {
-        const QColor color = state == ShardState::Damaged ? colors().error : colors().muted;
+        const QColor color = state == ShardState::Damaged ? colors().error : wash(colors().text, 0.75);
         painter.fillRect(area, QBrush(color, state == ShardState::Damaged ? Qt::DiagCrossPattern : Qt::BDiagPattern));
     }
 }

@@ -113,7 +113,7 @@ void SummaryStrip::addVerdict(const Checkpoint& checkpoint, std::span<const Diag
         std::ranges::all_of(checkpoint.shards, [](const Shard& shard) { return shard.state == ShardState::Missing; });
     QString text = worst == Severity::Note ? tr("No faults found")
                                            : shown(countOf(static_cast<std::uint64_t>(count), severityName(worst)));
-    if (hasNoFiles && worst == Severity::Note) {
+    if (hasNoFiles && (worst == Severity::Note || diagnoses.front().finding.id == "missing-shard")) {
         text = tr("No weights here");
     }
     auto* chip = new ChipButton(

@@ -43,8 +43,10 @@ std::string modelSection(const Checkpoint& checkpoint)
         const std::string name = asciiLower(section);
         const std::tuple rank(vocabulary::isListed("containers", name), !contains(name, "ema"),
                               checkpoint.under(section).size());
-        if (!name.starts_with("opt") && !contains(name, "optim") && name != "state" && !contains(name, "rng") &&
-            !indexValue(name) && (best.empty() || rank > bestRank)) {
+        // A few tensors in a list beside a flat state dict are not the model.
+        const bool isBigEnough = std::get<0>(rank) || std::get<2>(rank) * 5 >= checkpoint.tensors.size();
+        if (isBigEnough && !name.starts_with("opt") && !contains(name, "optim") && name != "state" &&
+            !contains(name, "rng") && !indexValue(name) && (best.empty() || rank > bestRank)) {
             best = section;
             bestRank = rank;
         }

@@ -5,6 +5,7 @@
 #include "shardwright/formats/damage.h"
 #include "shardwright/formats/file_names.h"
 #include "shardwright/keys/key.h"
+#include "shardwright/open/internal/shards.h"
 
 #include <fmt/format.h>
 
@@ -111,6 +112,24 @@ std::vector<Candidate> snapshotCandidates(const Path& repository)
     return candidates;
 }
 
+/// Weights under any name at all, for a folder that has nothing else to offer.
+std::vector<Candidate> candidatesByContent(const FolderListing& listing)
+{
+    constexpr std::size_t mostProbed = 200;
+    std::vector<Candidate> candidates;
+    for (const std::string& file : std::span(listing.files).first(std::min(mostProbed, listing.files.size()))) {
+        std::error_code error;
+        if (isFragment(file) || isExportedModel(file) || file.ends_with(".distcp") ||
+            !fs::is_regular_file(listing.folder / file, error)) {
+            continue;
+        }
+        if (findFormat(openFile(listing.folder / file)->readHead(probeBytes))) {
+            candidates.push_back({Candidate::Kind::File, file});
+        }
+    }
+    return candidates;
+}
+
 bool holdsWeights(const Path& folder)
 {
     try {
@@ -166,7 +185,7 @@ std::vector<Candidate> findCandidates(const FolderListing& listing)
         }
     }
     candidates.insert(candidates.end(), others.rbegin(), others.rend());
-    return candidates;
+    return candidates.empty() ? candidatesByContent(listing) : candidates;
 }
 
 void throwNoWeights(const FolderListing& listing)

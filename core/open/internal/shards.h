@@ -11,15 +11,20 @@ const Format* findFormat(std::string_view head);
 
 Checkpoint readShards(const Path& folder, const std::vector<std::string>& files, const Monitor& monitor);
 
-/// A single file, or all the shards that are numbered like `file`.
-Checkpoint readUnindexed(const Path& folder, const std::string& file, const Monitor& monitor);
+/// One file, before it is joined with the others. Its tensors have moved from `contents` to `tensors`.
+struct ShardRead {
+    Shard shard;
+    std::string_view format;
+    FileContents contents;
+    std::vector<TensorPtr> tensors;
+    /// Where the index and the shard disagree.
+    std::vector<std::string> listedButAbsent;
+    std::vector<std::string> storedButUnlisted;
+};
 
-/// The shards are the truth. The index stands in for those that cannot be read, and is reported where it is wrong.
-Checkpoint readIndexedShards(const Path& folder, const std::string& indexFile, ShardIndex index,
-                             const Monitor& monitor);
-
-/// Calls `readIndex`. If the index is unreadable but its shards lie beside it, opens those and reports the index.
-Checkpoint readIndexOrItsShards(const Path& folder, const std::string& indexFile,
-                                const std::function<Checkpoint()>& readIndex, const Monitor& monitor);
+/// With `hasIndex`, each file is compared with the tensors listed for it.
+std::vector<ShardRead> readInParallel(const Path& folder, std::vector<ShardIndex::File> files, bool hasIndex,
+                                      const Monitor& monitor);
+Checkpoint joinShards(std::span<ShardRead> reads);
 
 } // namespace shardwright

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 
 namespace shardwright {
@@ -137,7 +138,8 @@ Path suggestTarget(const Checkpoint& checkpoint)
     Path parent = isLoneFile ? checkpoint.folder : checkpoint.folder.parent_path();
     std::string stem = isLoneFile ? checkpoint.origin.stem().string() : checkpoint.folder.filename().string();
     if (parent.filename() == "snapshots") { // The hub cache is not ours to write into.
-        parent = fs::current_path();
+        const char* home = std::getenv("HOME");
+        parent = home ? Path(home) : fs::current_path();
         stem = checkpoint.name.substr(0, checkpoint.name.find('/'));
     } else if (std::error_code error; fs::is_directory(checkpoint.origin, error)) {
         parent = checkpoint.origin.parent_path();
