@@ -44,7 +44,8 @@ shardwright_layer(save ABOVE edit USES fmt::fmt SOURCES
 shardwright_layer(analysis ABOVE save USES fmt::fmt OpenSSL::Crypto SOURCES
     diff.cpp diff_tree.cpp hashes.cpp health.cpp rule_inference.cpp shard_layout.cpp suggestions.cpp summary.cpp
     tensor_tree.cpp
-    internal/check_config.cpp internal/check_names.cpp internal/check_tensors.cpp
+    internal/check_adapter.cpp internal/check_completeness.cpp internal/check_config.cpp internal/check_names.cpp
+    internal/check_tensors.cpp
     internal/alignment.cpp internal/pairing.cpp internal/shift_search.cpp internal/substitution.cpp
     internal/substitution_search.cpp)
 

@@ -13,9 +13,11 @@
 namespace shardwright {
 namespace {
 
-constexpr std::array allChecks{checks::emptyFile,   checks::emptyTensors,  checks::sharedStorage, checks::nesting,
-                               checks::wrappers,    checks::layers,        checks::tiedHead,      checks::configSizes,
-                               checks::adapterRank, checks::configEncoding};
+constexpr std::array allChecks{checks::emptyFile,      checks::emptyTensors,     checks::sharedStorage,
+                               checks::nesting,        checks::wrappers,         checks::layers,
+                               checks::tiedHead,       checks::configSizes,      checks::adapterRank,
+                               checks::configEncoding, checks::incompleteLayers, checks::missingExperts,
+                               checks::peftNames,      checks::loraPairs};
 
 /// A finding about tensors that cannot be read follows them through renames, and goes when they are dropped.
 void addUnreadable(const Checkpoint& checkpoint, Finding finding, checks::Diagnoses& found)

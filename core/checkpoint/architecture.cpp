@@ -74,7 +74,8 @@ std::string layerCountKey(const Config& config, const LayerStack& stack, std::sp
     if (config.has("vision_config") && isVisual(stack)) {
         return isOnly(isVisual) ? firstInteger(config, "vision_config.", {"num_hidden_layers", "depth"}) : "";
     }
-    if (config.boolean("is_encoder_decoder").value_or(false)) {
+    // BART's decoder alone is no encoder-decoder, and still keeps its count apart.
+    if (config.boolean("is_encoder_decoder").value_or(false) || config.has("decoder_layers")) {
         if (isOnly([](const LayerStack& other) { return contains(other.prefix, "decoder."); })) {
             return firstInteger(config, "", {"decoder_layers", "num_decoder_layers"});
         }

@@ -73,7 +73,7 @@ private Q_SLOTS:
         const StepResult result = applyRecipe({dropStep({"**.layers.1.**"})}, before);
         QCOMPARE(result.checkpoint->config()->integer("num_hidden_layers"), std::optional<std::int64_t>(2));
         QCOMPARE(result.checkpoint->config()->strings("layer_types"), (Names{"a", "c"}));
-        VERIFY_CONTAINS(result.notes.at(0), "gap");
+        VERIFY_CONTAINS(result.notes.at(0), "'model.layers.{i:2}.**' to 'model.layers.{i-1}.**'");
     }
 
     void namesThatOnlyTheMetadataRecordsFollow()
@@ -85,7 +85,18 @@ private Q_SLOTS:
         QCOMPARE((Names{renamed->metadata[0].key, renamed->metadata[0].value}), (Names{"m.head.w", "m.embed.w"}));
         const StepResult dropped = applyRecipe({dropStep({"embed.w"})}, tied);
         QVERIFY(dropped.checkpoint->metadata.empty() && dropped.checkpoint->ties.empty());
-        VERIFY_CONTAINS(dropped.notes.at(0), "head.w");
+        QCOMPARE(bytesOf(*dropped.checkpoint->find("head.w")), bytesOf(*tied->find("embed.w")));
+    }
+
+    void anAdaptersConfigNeverGetsPeftsPrefix()
+    {
+        Checkpoint adapter = *checkpointOf(pairsNamed({"lm_head.weight"}));
+        adapter.configs.emplace_back("adapter_config.json", R"({"modules_to_save": ["lm_head"]})");
+        QCOMPARE(renameStep({{"**", "base_model.model.**"}})
+                     ->apply(adapter, {})
+                     .checkpoint->configs[0]
+                     .strings("modules_to_save"),
+                 Names{"lm_head"});
     }
 
     void runsRecipesOfVersion1()

@@ -45,6 +45,9 @@ private Q_SLOTS:
         QCOMPARE(alarms(checkpointOf(pairsNamed({"layers.0.q.lora_A.w", "layers.1.q.lora_A.w", "layers.3.q.lora_A.w"}),
                                      llamaConfig(4))),
                  Names());
+        QCOMPARE(alarms(checkpointOf(pairsNamed({"decoder.layers.0.a.w"}),
+                                     R"({"num_hidden_layers": 4, "decoder_layers": 1})")),
+                 Names());
         QCOMPARE(alarms(checkpointOf(llamaShapes(3), R"({"num_hidden_layers": 2, "num_nextn_predict_layers": 1})")),
                  Names());
         QCOMPARE(alarms(checkpointOf({{"w", {2}}, {"_extra_state", {0}}})), Names());
@@ -66,6 +69,29 @@ private Q_SLOTS:
         QCOMPARE(alarms(checkpointOf(without(llamaShapes(5), "layers.2."))), Names{"missing-layer"});
         QCOMPARE(alarms(checkpointOf(without(llamaShapes(), "embed_tokens"), llamaConfig(2, true))),
                  Names{"tie-mismatch"});
+    }
+
+    void partsThatSiblingsHave()
+    {
+        QCOMPARE(alarms(checkpointOf(without(llamaShapes(), "0.mlp.up_proj"), llamaConfig())), Names{"missing-tensor"});
+        QCOMPARE(alarms(checkpointOf(without(llamaShapes(), "embed_tokens"), llamaConfig())), Names{"missing-tensor"});
+        QCOMPARE(alarms(checkpointOf(without(llamaShapes(4), "0.input_layernorm"))), Names());
+        QCOMPARE(
+            alarms(checkpointOf(pairsNamed({"mlp.experts.0.w", "mlp.experts.2.w"}), R"({"num_local_experts": 3})")),
+            Names{"missing-tensor"});
+        QCOMPARE(alarms(checkpointOf(pairsNamed({"q.lora_A.weight"}))), Names{"missing-tensor"});
+    }
+
+    void adapterKeysAsPeftWantsThem()
+    {
+        const Path folder =
+            writeFile(m_scratch / "named/adapter_config.json", R"({"peft_type": "LORA"})").parent_path();
+        writeFile(folder / "adapter_model.safetensors",
+                  safetensorsOf(pairsNamed({"q.lora_A.default.weight", "q.lora_B.default.weight"})));
+        QCOMPARE(namesOf(*fixed(fixed(openCheckpoint(folder)))),
+                 (Names{"base_model.model.q.lora_A.weight", "base_model.model.q.lora_B.weight"}));
+        QCOMPARE(alarms(checkpointOf(pairsNamed({"base_model.model.q.base_layer.weight"}), "{}")),
+                 Names{"wrapper-prefix"});
     }
 
     void theFixForAWrapperRemovesIt()
@@ -103,7 +129,8 @@ private Q_SLOTS:
         const Path folder = writeFile(m_scratch / "lora/adapter_model.bin", torchArchive("}", {})).parent_path();
         QCOMPARE(alarms(openCheckpoint(folder)), Names{"empty-adapter"});
         VERIFY_CONTAINS(checkHealth(*openCheckpoint(folder)).at(0).finding.message, "get_peft_model_state_dict");
-        writeFile(folder / "adapter_model.safetensors", safetensorsOf({{"q.lora_A.weight", {4, 8}}}));
+        writeFile(folder / "adapter_model.safetensors", safetensorsOf({{"base_model.model.q.lora_A.weight", {4, 8}},
+                                                                       {"base_model.model.q.lora_B.weight", {8, 4}}}));
         writeFile(folder / "adapter_config.json", R"({"peft_type": "LORA", "r": 8})");
         QCOMPARE(alarms(openCheckpoint(folder)), Names{"config-mismatch"});
     }

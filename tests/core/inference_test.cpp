@@ -51,6 +51,7 @@ private Q_SLOTS:
         QCOMPARE(undoing({{"**.weight", "**.gamma"}}), Names{"**.gamma **.weight"});
         QCOMPARE(undoing({{"model.layers.{i:3..5}.**", "model.layers.{i+4}.**"}}),
                  Names{"model.layers.{i:7..9}.** model.layers.{i-4}.**"});
+        QCOMPARE(undoing({{"**.layers.{i}.**", "**.layers_{i}.**"}}), Names{"model.layers_{n}.** model.layers.{n}.**"});
         QCOMPARE(undoing({}), Names());
     }
 
@@ -70,6 +71,9 @@ private Q_SLOTS:
         QCOMPARE(undoing({{"**.{p}_proj.weight", "**.{p}_proj.qweight"}}), Names());
         QCOMPARE(undoing({{"lm_head.**", "classifier.**"}}), Names());
         QCOMPARE(undoing({{"**.mlp.**", "**.mlp.shared_experts.**"}}), Names());
+        QCOMPARE(rulesFor({{"a", {1}}, {"one.bias", {4}}, {"one.weight", {4, 2}}},
+                          {{"a", {1}}, {"two.bias", {4}}, {"two.weight", {4}}}),
+                 Names());
         // Two modules of one shape, under names that do not tell which is which.
         QCOMPARE(undoing({{"**.k_proj.*", "**.foo.*"}, {"**.v_proj.*", "**.bar.*"}}), Names());
         Shapes twoCopies = llamaShapes(2, "student.");

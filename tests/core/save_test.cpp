@@ -73,6 +73,16 @@ private Q_SLOTS:
         QCOMPARE(filesIn(*m_scratch / "kept"), (Names{"config.json", "model.safetensors"}));
     }
 
+    void aTiedHeadThatSaveModelKeptBecomesTheEmbedding()
+    {
+        const Path folder = writeFile(*m_scratch / "tied/config.json", llamaConfig(0, true)).parent_path();
+        writeFile(folder / "model.safetensors",
+                  safetensorsOf(pairsNamed({"lm_head.weight"}), R"({"model.embed_tokens.weight":"lm_head.weight"})"));
+        save(planSave(*openCheckpoint(folder), {.target = out()}));
+        QVERIFY(contentsOf(*openCheckpoint(out())) ==
+                (Contents{{"model.embed_tokens.weight", patternBytes("lm_head.weight", 8)}}));
+    }
+
     void refusesBeforeWriting()
     {
         writeFile(*m_scratch / "documents/thesis.tex", "years of work");

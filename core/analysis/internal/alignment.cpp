@@ -118,7 +118,9 @@ bool namesDifferentThings(Segments gone, Segments come, bool endsKey)
     const bool isQualified = !endsKey && gone.size() == 1 && come.size() == 1 &&
                              (contains(gone[0], come[0]) || contains(come[0], gone[0])) && !bothHave(isFixed);
     return !isQualified && (std::ranges::any_of(gone, isFixed) || std::ranges::any_of(come, isFixed) ||
-                            bothHave([](std::string_view word) { return contains(asciiLower(word), "head"); }));
+                            bothHave([](std::string_view word) {
+                                return contains(asciiLower(word), "head") || contains(word, "prediction");
+                            }));
 }
 
 double costOfExtra(std::string_view word)

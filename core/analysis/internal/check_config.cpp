@@ -124,11 +124,20 @@ void configSizes(const Checkpoint& checkpoint, Diagnoses& found)
     };
     // These models pad or extend the embedding by rules of their own.
     if (!hasAny({"padded_vocab_size", "pad_vocab_size_multiple", "additional_vocab_size", "cross_attention_layers",
-                 "embedding_size", "num_codebooks"})) {
+                 "num_codebooks"}) &&
+        size("embedding_size") < size("vocab_size")) {
         compareSize(checkpoint, "vocab_size", size("vocab_size"), 0, isTokenEmbedding, found);
     }
     if (!hasAny({"embedding_size", "word_embed_proj_dim"})) {
         compareSize(checkpoint, "hidden_size", size("hidden_size"), 1, isTokenEmbedding, found);
+    }
+    const auto isClassifier = [](std::string_view name) {
+        return name == "classifier.weight" || name == "score.weight" || name == "classifier.out_proj.weight";
+    };
+    const auto classifies = [](const std::string& name) { return name.ends_with("Classification"); };
+    if (const auto labels = std::ssize(config->keys("id2label"));
+        labels > 0 && std::ranges::any_of(config->strings("architectures"), classifies)) {
+        compareSize(checkpoint, "id2label", labels, 0, isClassifier, found);
     }
     if (!vocabulary::isListed("llama_like", config->string(scope + "model_type").value_or("")) || !scope.empty()) {
         return;

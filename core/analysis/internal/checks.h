@@ -17,6 +17,14 @@ void nesting(const Checkpoint& checkpoint, Diagnoses& found);
 void wrappers(const Checkpoint& checkpoint, Diagnoses& found);
 void layers(const Checkpoint& checkpoint, Diagnoses& found);
 
+// check_completeness.cpp
+void incompleteLayers(const Checkpoint& checkpoint, Diagnoses& found);
+void missingExperts(const Checkpoint& checkpoint, Diagnoses& found);
+
+// check_adapter.cpp
+void peftNames(const Checkpoint& checkpoint, Diagnoses& found);
+void loraPairs(const Checkpoint& checkpoint, Diagnoses& found);
+
 // check_config.cpp
 void tiedHead(const Checkpoint& checkpoint, Diagnoses& found);
 void configSizes(const Checkpoint& checkpoint, Diagnoses& found);

@@ -43,6 +43,34 @@ struct RuleSides {
     }
 };
 
+std::string_view finalDigits(std::string_view word)
+{
+    return word.substr(word.find_last_not_of("0123456789") + 1);
+}
+
+/// The words in pattern syntax, with `{n}` for the number.
+std::vector<std::string> patternWords(std::span<const std::string> words, const std::string& number)
+{
+    std::vector<std::string> escaped;
+    for (const std::string& word : words) {
+        const bool hasNumber = !number.empty() && finalDigits(word) == number;
+        escaped.push_back(hasNumber ? Pattern::escape(word.substr(0, word.size() - number.size())) + "{n}"
+                                    : Pattern::escape(word));
+    }
+    return escaped;
+}
+
+/// The one number that both sides end a word with, as in `layers_3` and `layers.3`.
+std::string sharedNumber(Segments removed, Segments added)
+{
+    const auto onlyNumber = [](Segments words) {
+        const auto hasNumber = [](std::string_view word) { return !finalDigits(word).empty(); };
+        return std::ranges::count_if(words, hasNumber) == 1 ? finalDigits(*std::ranges::find_if(words, hasNumber))
+                                                            : std::string_view();
+    };
+    return std::string(onlyNumber(removed) == onlyNumber(added) ? onlyNumber(removed) : "");
+}
+
 bool fitsInChoice(const std::string& word)
 {
     return !word.empty() && word.find_first_of(",*{}\\/ ") == std::string::npos;
@@ -80,8 +108,8 @@ RenameRule Substitution::rule() const
         sides.from.push_back(indexes.empty() ? "{i}" : "{i:" + indexes + "}");
         sides.to.push_back(fmt::format("{{i{:+}}}", shift));
     }
-    std::ranges::transform(removed, std::back_inserter(sides.from), Pattern::escape);
-    std::ranges::transform(added, std::back_inserter(sides.to), Pattern::escape);
+    std::ranges::move(patternWords(removed, number), std::back_inserter(sides.from));
+    std::ranges::move(patternWords(added, number), std::back_inserter(sides.to));
     for (const Context& words : after) {
         sides.addContext(words);
     }
@@ -93,8 +121,8 @@ RenameRule Substitution::rule() const
 
 std::string Substitution::title() const
 {
-    const std::string old = joined(removed);
-    const std::string fresh = joined(added);
+    const std::string old = joined(patternWords(removed, number));
+    const std::string fresh = joined(patternWords(added, number));
     if (shift != 0) {
         return fmt::format("Renumber {} by {:+}", before.empty() ? "the modules" : describeContext(before), shift);
     }
@@ -169,13 +197,21 @@ std::vector<Substitution> substitutionsFor(Segments head, Segments removed, Segm
     for (std::size_t after = 0; after <= 2; ++after) {
         add(head.size(), after, true);
     }
+    if (const std::string number = sharedNumber(removed, added); !number.empty()) {
+        std::vector<Substitution> general = all;
+        for (Substitution& rule : general) {
+            rule.number = number;
+        }
+        all.insert(all.begin(), general.begin(), general.end());
+    }
     return all;
 }
 
 std::optional<Substitution> merged(const Substitution& a, const Substitution& b)
 {
     const auto frame = [](const Substitution& s) {
-        return std::tuple(s.atStart, s.atEnd, s.removed, s.added, s.shift, s.indexes, s.before.size(), s.after.size());
+        return std::tuple(s.atStart, s.atEnd, s.removed, s.added, s.number, s.shift, s.indexes, s.before.size(),
+                          s.after.size());
     };
     if (frame(a) != frame(b)) {
         return std::nullopt;

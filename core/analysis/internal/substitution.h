@@ -20,6 +20,9 @@ struct Substitution {
     std::vector<Context> after;
     bool atEnd = false;
 
+    /// If set, these digits at the end of a word in `removed` and in `added` stand for any number.
+    std::string number;
+
     /// If not zero, the place of `removed` holds an index, which moves by this much if it is among `indexes`.
     std::int64_t shift = 0;
     /// In pattern syntax. Empty for all.

@@ -186,7 +186,8 @@ public:
             if (!isUseful(found)) { // The sample missed a key that objects.
                 found = specialise(proposal.reading, m_all);
             }
-            if (isUseful(found) && hasEvidence(found) && !hasRival(proposal.reading, found.outcome.gain)) {
+            if (isUseful(found) && hasEvidence(found, proposal.reading) && !splitsAModule(found) &&
+                !hasRival(proposal.reading, found.outcome.gain)) {
                 return found;
             }
         }
@@ -318,12 +319,38 @@ private:
                static_cast<std::int64_t>(found.outcome.conflicts) <= allowed;
     }
 
-    /// Unrelated words need more than a shared `.weight` behind them: shapes that agree, or several keys.
-    static bool hasEvidence(const Found& found)
+    /// Unrelated words need more than a shared `.weight` behind them: a module's name, shapes that agree, or several
+    /// keys.
+    static bool hasEvidence(const Found& found, const Reading& reading)
     {
         const auto guesses = std::ranges::count(found.chain, Judgement::Kind::Guess,
                                                 [](const Substitution& rule) { return rule.judgement.kind; });
-        return guesses == 0 || found.outcome.gain >= 3 * guesses || (guesses == 1 && found.outcome.confirmed > 0);
+        const std::string_view module = lastSegment(parentKey(reading.from));
+        const bool keepsModule = !module.empty() && !indexValue(module) &&
+                                 module == lastSegment(parentKey(reading.to)) &&
+                                 lastSegment(reading.from) == lastSegment(reading.to);
+        return guesses == 0 || found.outcome.gain >= 3 * guesses ||
+               (guesses == 1 && (found.outcome.confirmed > 0 || keepsModule));
+    }
+
+    /// A module under another name takes all its tensors along. A bias that would go without its weight fits by chance.
+    bool splitsAModule(const Found& found) const
+    {
+        if (std::ranges::none_of(
+                found.chain, [](const Substitution& rule) { return rule.judgement.kind == Judgement::Kind::Guess; })) {
+            return false;
+        }
+        std::unordered_set<std::string_view> modules;
+        std::unordered_set<std::uint32_t> moved;
+        for (const auto& [key, name] : found.outcome.moves) {
+            moved.insert(key);
+            if (lastSegment(name) == lastSegment(m_pairing.name(key))) {
+                modules.insert(parentKey(m_pairing.name(key)));
+            }
+        }
+        return std::ranges::any_of(m_loose, [&](std::uint32_t key) {
+            return !moved.contains(key) && modules.contains(parentKey(m_pairing.name(key)));
+        });
     }
 
     /// Whether either key of the pair has another partner that is as believable and explains as much.

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 namespace shardwright {
@@ -59,11 +60,12 @@ public:
     std::optional<std::string> follow(const std::string& module) const
     {
         std::set<std::optional<std::string>> results;
-        for (const std::string root : {"", "base_model.model."}) {
+        const std::string peftRoot = "base_model.model."; // PEFT puts it before keys, and never in its config.
+        for (const std::string& root : {std::string(), peftRoot}) {
             for (const TensorPtr& tensor : m_before.under(root + module)) {
                 auto result = renamedStart(tensor->name, root.size() + module.size());
-                if (result && result->starts_with(root)) {
-                    result->erase(0, root.size());
+                if (result && contains(*result, peftRoot) && !module.starts_with(peftRoot)) {
+                    result->erase(0, result->find(peftRoot) + peftRoot.size());
                 }
                 results.insert(std::move(result));
             }
@@ -122,6 +124,9 @@ Config withLayers(const Config& config, const std::string& countKey, std::size_t
                   std::span<const std::uint64_t> left)
 {
     Config updated = config.with(countKey, std::to_string(left.size()));
+    if (countKey == "num_layers" && !config.has("num_decoder_layers")) { // T5's decoder would shrink with its encoder.
+        updated = updated.with("num_decoder_layers", std::to_string(before));
+    }
     // transformers refuses a config whose list of layer types has another length.
     const std::string typesKey = countKey.substr(0, countKey.size() - lastSegment(countKey).size()) + "layer_types";
     if (const auto types = config.strings(typesKey); types.size() == before && left.back() < before) {
@@ -132,6 +137,72 @@ Config withLayers(const Config& config, const std::string& countKey, std::size_t
         updated = updated.with(typesKey, kept.dump());
     }
     return updated;
+}
+
+std::string gapNote(const LayerStack& stack)
+{
+    std::size_t first = 0;
+    while (stack.indexes[first] == first) {
+        ++first;
+    }
+    std::size_t last = first;
+    while (last + 1 < stack.indexes.size() && stack.indexes[last + 1] == stack.indexes[last] + 1) {
+        ++last;
+    }
+    return fmt::format("The drop leaves a gap in {0}, which has {1}. Renaming '{0}.{{i:{2}}}.**' to '{0}.{{i-{3}}}.**' "
+                       "closes the first.",
+                       stack.prefix, formatIndexes(stack.indexes),
+                       formatIndexes(std::span(stack.indexes).subspan(first, last - first + 1)),
+                       stack.indexes[first] - first);
+}
+
+bool hasSeveralKinds(const Checkpoint& checkpoint, const LayerStack& stack)
+{
+    const auto tensorsIn = [&](std::uint64_t index) {
+        return checkpoint.under(fmt::format("{}.{}", stack.prefix, index)).size();
+    };
+    return std::ranges::adjacent_find(stack.indexes, std::not_equal_to(), tensorsIn) != stack.indexes.end();
+}
+
+/// PEFT fails on a module that its config saves and its file lacks.
+void noteLostModules(const Checkpoint& after, const Checkpoint& before, std::vector<std::string>& notes)
+{
+    const Config* config = after.config("adapter_config.json");
+    for (const std::string& module : config ? config->strings("modules_to_save") : std::vector<std::string>()) {
+        const auto isInModule = [inside = "." + module + "."](const TensorPtr& tensor) {
+            return contains(tensor->name, inside);
+        };
+        if (std::ranges::any_of(before.tensors, isInModule) && std::ranges::none_of(after.tensors, isInModule)) {
+            notes.push_back(fmt::format(
+                "adapter_config.json still has {} in modules_to_save, and PEFT fails without it. Remove it there.",
+                module));
+        }
+    }
+}
+
+/// Where only a removed name was stored, its bytes pass to a name that the metadata records and that stays.
+void handOverTies(Checkpoint& after, const Checkpoint& before, const std::function<bool(std::string_view)>& isRemoved,
+                  std::vector<std::string>& notes)
+{
+    std::map<std::string, std::string> heirs;
+    for (MetadataEntry* entry : aliasEntries(after)) {
+        const Tensor* stored = before.find(entry->value);
+        if (!stored || isRemoved(entry->key) || !isRemoved(entry->value)) {
+            continue;
+        }
+        const auto [heir, isFirst] = heirs.try_emplace(entry->value, entry->key);
+        if (isFirst) {
+            auto tensor = std::make_shared<Tensor>(*stored);
+            tensor->name = entry->key;
+            after.tensors.push_back(std::move(tensor));
+            notes.push_back(fmt::format("{} was tied to {}, and now holds its values.", entry->key, entry->value));
+        } else {
+            entry->value = heir->second;
+        }
+    }
+    if (!heirs.empty()) {
+        sortTensors(after.tensors);
+    }
 }
 
 void updateLayerCounts(Checkpoint& after, const Checkpoint& before, std::vector<std::string>& notes)
@@ -146,9 +217,12 @@ void updateLayerCounts(Checkpoint& after, const Checkpoint& before, std::vector<
             continue;
         }
         if (count > 0 && now->indexes.back() + 1 != count) {
-            notes.push_back(fmt::format("{} now has the numbers {}. Rename them to close the gap, as in "
-                                        "'{}.{{i:20..31}}.**' to '{}.{{i-4}}.**'.",
-                                        stack.prefix, formatIndexes(now->indexes), stack.prefix, stack.prefix));
+            notes.push_back(gapNote(*now));
+            if (config != after.configs.end() && hasSeveralKinds(before, stack)) {
+                notes.push_back(fmt::format(
+                    "{} has several kinds of layer. Check the settings in config.json that pick them by number.",
+                    stack.prefix));
+            }
         }
         if (config == after.configs.end()) {
             continue;
@@ -212,7 +286,7 @@ std::vector<std::string> renameModulesInConfigs(Checkpoint& after, const Checkpo
         std::vector<std::string> lost;
         const Config updated = config.withRenamed(keysThatNameModules(config), [&](const std::string& module) {
             const auto followed = follower.follow(module);
-            if (!followed) {
+            if (!followed && std::ranges::count(lost, module) == 0) {
                 lost.push_back(module);
             }
             return followed.value_or(module);
@@ -233,24 +307,23 @@ std::vector<std::string> forgetRemoved(Checkpoint& after, const Checkpoint& befo
                                        const std::function<bool(std::string_view)>& isRemoved)
 {
     std::vector<std::string> notes;
-    std::set<std::string> lostAliases;
+    handOverTies(after, before, isRemoved, notes);
+    std::set<std::string> endedAliases;
     for (const MetadataEntry* entry : aliasEntries(after)) {
         if (isRemoved(entry->key) || isRemoved(entry->value)) {
-            lostAliases.insert(entry->key);
-        }
-        if (!isRemoved(entry->key) && isRemoved(entry->value)) {
-            notes.push_back(fmt::format("{} was tied to {}, and went with it.", entry->key, entry->value));
+            endedAliases.insert(entry->key);
         }
     }
-    std::erase_if(after.metadata, [&](const MetadataEntry& entry) { return lostAliases.contains(entry.key); });
+    std::erase_if(after.metadata, [&](const MetadataEntry& entry) { return endedAliases.contains(entry.key); });
     for (Tie& tie : after.ties) {
-        std::erase_if(tie, [&](const std::string& name) { return isRemoved(name) || lostAliases.contains(name); });
+        std::erase_if(tie, isRemoved);
     }
     std::erase_if(after.ties, [](const Tie& tie) { return tie.size() < 2; });
 
     after.declaredBytes.reset();
     std::erase_if(after.indexMetadata, [](const MetadataEntry& entry) { return entry.key == "total_parameters"; });
     updateLayerCounts(after, before, notes);
+    noteLostModules(after, before, notes);
     return notes;
 }
 

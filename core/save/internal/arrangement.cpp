@@ -16,14 +16,38 @@ namespace {
 
 using TensorGroups = std::vector<std::vector<TensorPtr>>;
 
+/// `save_model` keeps the alphabetically first name of a tie, which is the head. transformers needs the embedding.
+void storeAsEmbedding(Checkpoint& checkpoint, Tie& tie, std::vector<std::string>& notes)
+{
+    const auto embedding = std::ranges::find_if(tie, isTokenEmbedding);
+    const Tensor* head = checkpoint.find(tie.front());
+    if (embedding == tie.end() || checkpoint.find(*embedding) || !head || !isOutputHead(head->name)) {
+        return;
+    }
+    auto tensor = std::make_shared<Tensor>(*head);
+    tensor->name = *embedding;
+    notes.push_back(
+        fmt::format("{} is stored as {}, to which the config ties it: transformers cannot load it otherwise.",
+                    head->name, *embedding));
+    std::erase_if(checkpoint.metadata, [&](const MetadataEntry& entry) { return entry.key == *embedding; });
+    for (MetadataEntry& entry : checkpoint.metadata) {
+        entry.value = entry.value == head->name ? *embedding : entry.value;
+    }
+    checkpoint.tensors.push_back(std::move(tensor));
+    sortTensors(checkpoint.tensors);
+}
+
 /// safetensors has no shared storage. A head that the config ties is left out, as transformers does; any other tied
 /// name gets its own copy.
-void resolveTies(Checkpoint& checkpoint, bool keepsConfig)
+void resolveTies(Checkpoint& checkpoint, bool keepsConfig, std::vector<std::string>& notes)
 {
     const Config* config = checkpoint.config();
     const bool declared = keepsConfig && config && tiesEmbeddings(*config).value_or(false);
     std::set<std::string> implied;
     for (Tie& tie : checkpoint.ties) {
+        if (declared) {
+            storeAsEmbedding(checkpoint, tie, notes);
+        }
         const auto isStored = [&](const std::string& name) { return checkpoint.find(name) != nullptr; };
         if (declared &&
             std::ranges::any_of(tie, [&](const auto& name) { return isStored(name) && isTokenEmbedding(name); })) {
@@ -113,8 +137,7 @@ void arrangeMetadata(Arrangement& result, const Checkpoint& source, std::span<co
 {
     std::vector<std::string> leftOut;
     std::map<std::pair<std::string, std::uint32_t>, std::string> placed;
-    result.checkpoint.metadata.clear();
-    for (const MetadataEntry& entry : source.metadata) {
+    for (const MetadataEntry& entry : std::exchange(result.checkpoint.metadata, {})) {
         if (!entry.type.empty()) {
             leftOut.push_back(entry.key);
         } else if (!entry.shard) {
@@ -163,7 +186,7 @@ Arrangement arrange(const Checkpoint& checkpoint, const SaveOptions& options)
     }
     Arrangement result{.checkpoint = checkpoint};
     Checkpoint& saved = result.checkpoint;
-    resolveTies(saved, !isSingleFile);
+    resolveTies(saved, !isSingleFile, result.notes);
     const auto parts = splitIntoParts(saved, isSingleFile);
     saved.format = "safetensors";
     saved.tensors.clear();
