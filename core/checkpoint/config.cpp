@@ -178,9 +178,4 @@ Config Config::withRenamed(const std::vector<std::string>& keys,
     return root == before ? *this : Config(file(), dumpLike(root, text()));
 }
 
-Config Config::normalised() const
-{
-    return {file(), dumpLike(parseOrderedJson(text(), file()), text())};
-}
-
 } // namespace shardwright

@@ -43,8 +43,6 @@ public:
     /// A copy in which the strings of the list, or the keys of the object, at each of `keys` went through `rename`.
     Config withRenamed(const std::vector<std::string>& keys,
                        const std::function<std::string(const std::string&)>& rename) const;
-    /// A copy that is plain JSON in UTF-8.
-    Config normalised() const;
 
 private:
     struct Parsed;

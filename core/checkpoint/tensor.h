@@ -24,7 +24,7 @@ struct Tensor {
 };
 
 /// A tensor whose dtype and shape are those of its data.
-inline Tensor tensorOf(std::string name, DataPtr data)
+inline Tensor tensorOf(std::string name, const DataPtr& data)
 {
     return {.name = std::move(name), .dtype = data->dtype(), .shape = data->shape(), .data = data};
 }

@@ -3,6 +3,8 @@
 #include "shardwright/base/text.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 #include <tuple>
 
@@ -14,8 +16,15 @@ std::size_t sharedPrefixLength(std::string_view a, std::string_view b)
 {
     const std::size_t limit = std::min(a.size(), b.size());
     std::size_t at = 0;
-    while (at + 8 <= limit && std::memcmp(a.data() + at, b.data() + at, 8) == 0) {
-        at += 8;
+    for (std::array<std::uint64_t, 2> words{}; at + 8 <= limit; at += 8) {
+        std::memcpy(words.data(), a.data() + at, 8);
+        std::memcpy(&words[1], b.data() + at, 8);
+        if (words[0] != words[1]) {
+            const std::uint64_t different = words[0] ^ words[1];
+            return at + (std::endian::native == std::endian::little ? std::countr_zero(different)
+                                                                    : std::countl_zero(different)) /
+                            8;
+        }
     }
     while (at < limit && a[at] == b[at]) {
         ++at;
@@ -51,6 +60,9 @@ std::string_view withoutLeadingZeros(std::string_view digits)
 bool naturalLess(std::string_view a, std::string_view b)
 {
     const std::size_t at = sharedPrefixLength(a, b);
+    if ((at == a.size() || !isDigit(a[at])) && (at == b.size() || !isDigit(b[at]))) {
+        return sortRank(a, at) < sortRank(b, at);
+    }
     std::size_t start = at;
     while (start > 0 && isDigit(a[start - 1])) {
         --start;
@@ -59,6 +71,9 @@ bool naturalLess(std::string_view a, std::string_view b)
     const std::string_view y = digitsAt(b, start);
     if (x.empty() || y.empty() || x == y) {
         return sortRank(a, at) < sortRank(b, at);
+    }
+    if (x.size() == y.size()) {
+        return a[at] < b[at];
     }
     const std::string_view xValue = withoutLeadingZeros(x);
     const std::string_view yValue = withoutLeadingZeros(y);

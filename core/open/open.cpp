@@ -9,7 +9,6 @@
 #include "shardwright/formats/mlc/mlc.h"
 #include "shardwright/formats/outline/outline.h"
 #include "shardwright/formats/torch/torch.h"
-#include "shardwright/keys/key.h"
 #include "shardwright/keys/key_tree.h"
 #include "shardwright/open/internal/candidates.h"
 #include "shardwright/open/internal/companions.h"
@@ -24,6 +23,20 @@ namespace shardwright {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// For the readers that give a whole checkpoint, in the order of their file.
+Checkpoint sorted(Checkpoint checkpoint, const Path& file)
+{
+    sortTensors(checkpoint.tensors);
+    if (const auto twice = std::ranges::adjacent_find(checkpoint.tensors, {}, &Tensor::name);
+        twice != checkpoint.tensors.end()) {
+        throw Error({.cause = "It is listed twice.",
+                     .file = file.string(),
+                     .tensor = (*twice)->name,
+                     .remedy = "Remove one of the entries."});
+    }
+    return checkpoint;
+}
 
 Checkpoint fromKeyList(FileContents contents, const std::string& file)
 {
@@ -48,11 +61,13 @@ std::optional<Checkpoint> readTextFile(const Path& path, const ByteSource& sourc
     if (isLfsPointer(text) || isWebPage(text)) {
         return std::nullopt;
     }
-    if (isOutline(text)) {
-        return readOutline(text, path.string());
+    // An index can be 100 MB, so it is not searched for the marks of the other kinds.
+    const bool isIndex = isShardIndex(std::string_view(text).substr(0, probeBytes));
+    if (!isIndex && isOutline(text)) {
+        return sorted(readOutline(text, path.string()), path);
     }
-    if (mlc::isManifest(text)) {
-        return mlc::readCache(text, path);
+    if (!isIndex && mlc::isManifest(text)) {
+        return sorted(mlc::readCache(text, path), path);
     }
     if (isShardIndex(text) || (name && name->isIndex)) {
         ShardIndex index = readShardIndex(text, path.string());
@@ -64,7 +79,7 @@ std::optional<Checkpoint> readTextFile(const Path& path, const ByteSource& sourc
     if (name && splitLines(trimmed(text)).size() < 2) {
         return std::nullopt;
     }
-    return fromKeyList(readKeyList(text, path.string()), file);
+    return sorted(fromKeyList(readKeyList(text, path.string()), file), path);
 }
 
 Checkpoint readEntryFile(const Path& path, const Monitor& monitor)
@@ -96,7 +111,7 @@ Checkpoint readCandidate(const Path& folder, const Candidate& candidate, const M
     } else if (candidate.kind == Candidate::Kind::Pipeline) {
         checkpoint = readPipeline(folder, [&](const Path& part) { return openFolder(part, monitor, depth + 1); });
     } else if (candidate.kind == Candidate::Kind::Distributed) {
-        checkpoint = torch::readDistributed(path);
+        checkpoint = sorted(torch::readDistributed(path), path);
     } else {
         checkpoint = readUnindexed(folder, candidate.file, monitor);
     }
@@ -195,23 +210,15 @@ std::uint64_t stampOf(const Checkpoint& checkpoint)
     return stamp;
 }
 
-void requireSoundNames(const Checkpoint& checkpoint)
+void requireShortNames(const Checkpoint& checkpoint)
 {
-    const auto& tensors = checkpoint.tensors;
-    const std::string file = (checkpoint.folder / checkpoint.entryFile).string();
-    for (std::size_t i = 0; i < tensors.size(); ++i) {
-        if (tensors[i]->name.size() > limits::keyBytes) {
+    for (const TensorPtr& tensor : checkpoint.tensors) {
+        if (tensor->name.size() > limits::keyBytes) {
             throw Error({.code = ErrorCode::TooLarge,
                          .cause = fmt::format("Its name is longer than the limit of {} bytes.", limits::keyBytes),
-                         .file = file,
-                         .tensor = abbreviated(tensors[i]->name, 60),
+                         .file = (checkpoint.folder / checkpoint.entryFile).string(),
+                         .tensor = abbreviated(tensor->name, 60),
                          .remedy = "Check that the file is a model's, and not damaged."});
-        }
-        if (i > 0 && tensors[i]->name == tensors[i - 1]->name) {
-            throw Error({.cause = "It is listed twice.",
-                         .file = file,
-                         .tensor = tensors[i]->name,
-                         .remedy = "Remove one of the entries."});
         }
     }
 }
@@ -231,10 +238,7 @@ CheckpointPtr openCheckpoint(const Path& path, const Monitor& monitor)
     checkpoint.origin = origin;
     checkpoint.stamp = stampOf(checkpoint);
     checkpoint.name = displayName(origin, checkpoint);
-    if (!std::ranges::is_sorted(checkpoint.tensors, naturalLess, &Tensor::name)) {
-        sortTensors(checkpoint.tensors);
-    }
-    requireSoundNames(checkpoint);
+    requireShortNames(checkpoint);
     return std::make_shared<Checkpoint>(std::move(checkpoint));
 }
 

@@ -3,6 +3,7 @@
 #include "shardwright/save/internal/write_files.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 namespace shardwright {
@@ -103,8 +104,8 @@ void replaceFiles(const SavePlan& plan, Stage& stage)
             move(plan.target / name, stage.old() / name);
         }
         syncFolder(plan.target);
-        for (auto name = fresh.rbegin(); name != fresh.rend(); ++name) {
-            move(stage.fresh() / *name, plan.target / *name);
+        for (const std::string& name : std::views::reverse(fresh)) {
+            move(stage.fresh() / name, plan.target / name);
         }
         std::ranges::for_each(foldersOf(plan, plan.target), syncFolder);
     } catch (const std::exception&) {

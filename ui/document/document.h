@@ -30,7 +30,6 @@ public:
 
     /// Whether there are steps that have not been saved.
     bool isModified() const { return !m_state.steps.empty() && !m_undoStack.isClean(); }
-    bool isBusy() const { return m_job.isRunning(); }
     QUndoStack& undoStack() { return m_undoStack; }
 
     /// Runs the steps in the background, and adds them as one thing to undo. Emits `changed` or `failed`.

@@ -68,9 +68,9 @@ void Opener::startNext()
 DocumentPtr Opener::documentFor(CheckpointPtr checkpoint)
 {
     std::erase_if(m_documents, std::mem_fn(&std::weak_ptr<Document>::expired));
-    for (auto known = m_documents.rbegin(); known != m_documents.rend(); ++known) {
+    for (const std::weak_ptr<Document>& known : m_documents) {
         // If the files have changed, as after a finished download, the user wants to see them as they are now.
-        if (DocumentPtr document = known->lock();
+        if (DocumentPtr document = known.lock();
             document->opened()->origin == checkpoint->origin && document->opened()->stamp == checkpoint->stamp) {
             return document;
         }

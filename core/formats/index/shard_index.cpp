@@ -25,20 +25,24 @@ Error badIndex(std::string cause, const std::string& file, std::string_view tens
 void readWeightMap(simdjson::dom::object map, const std::string& file, ShardIndex& index)
 {
     std::unordered_map<std::string_view, std::size_t> positions;
+    std::size_t current = 0;
     for (const auto [tensor, value] : map) {
         std::string_view shard;
         if (value.get(shard) != simdjson::SUCCESS) {
             throw badIndex("Its entry in weight_map is not a file name.", file, tensor);
         }
-        const auto [position, isNew] = positions.try_emplace(shard, index.files.size());
-        if (isNew && !staysInFolder(shard)) {
-            throw badIndex(fmt::format("The index puts it in '{}', which is outside the checkpoint's folder.", shard),
-                           file, tensor);
+        if (index.files.empty() || index.files[current].name != shard) { // Neighbours mostly share a file.
+            current = positions.try_emplace(shard, index.files.size()).first->second;
         }
-        if (isNew) {
+        if (current == index.files.size()) {
+            if (!staysInFolder(shard)) {
+                throw badIndex(
+                    fmt::format("The index puts it in '{}', which is outside the checkpoint's folder.", shard), file,
+                    tensor);
+            }
             index.files.push_back({.name = std::string(shard)});
         }
-        index.files[position->second].tensors.emplace_back(tensor);
+        index.files[current].tensors.emplace_back(tensor);
     }
     std::ranges::sort(index.files, naturalLess, &ShardIndex::File::name);
 }

@@ -71,6 +71,17 @@ void compareWithIndex(ShardRead& read, std::vector<std::string> listed)
         read.contents.findings.front().tensors = std::move(listed);
         return;
     }
+    // The two almost always agree, which sums of hashes show without building a set.
+    std::size_t balance = listed.size() - read.contents.tensors.size();
+    for (const std::string& name : listed) {
+        balance += std::hash<std::string>()(name);
+    }
+    for (const Tensor& tensor : read.contents.tensors) {
+        balance -= std::hash<std::string>()(tensor.name);
+    }
+    if (balance == 0) {
+        return;
+    }
     std::unordered_set<std::string_view> unseen(listed.begin(), listed.end());
     for (const Tensor& tensor : read.contents.tensors) {
         if (unseen.erase(tensor.name) == 0) {
@@ -159,11 +170,19 @@ std::vector<ShardRead> readInParallel(const Path& folder, std::vector<ShardIndex
             compareWithIndex(read, std::move(files[i].tensors));
         }
         read.shard.isListed = read.shard.state == ShardState::Sound || !read.contents.tensors.empty();
-        for (Tensor& tensor : std::exchange(read.contents.tensors, {})) {
-            tensor.shard = static_cast<std::uint32_t>(i);
-            read.tensors.push_back(std::make_shared<Tensor>(std::move(tensor)));
+        // Allocating them in their final order keeps every later pass over the checkpoint in step with the cache.
+        std::vector<Tensor> tensors = std::exchange(read.contents.tensors, {});
+        std::vector<std::pair<std::string_view, Tensor*>> order;
+        order.reserve(tensors.size());
+        for (Tensor& tensor : tensors) {
+            order.emplace_back(tensor.name, &tensor);
         }
-        std::ranges::sort(read.tensors, comesFirst);
+        std::ranges::stable_sort(order, naturalLess, [](const auto& entry) { return entry.first; });
+        read.tensors.reserve(order.size());
+        for (const auto& entry : order) {
+            entry.second->shard = static_cast<std::uint32_t>(i);
+            read.tensors.push_back(std::make_shared<Tensor>(std::move(*entry.second)));
+        }
     });
     return reads;
 }
