@@ -16,7 +16,7 @@ class InferenceTest : public QObject {
     static Shapes damaged(const Shapes& shapes, const std::vector<RenameRule>& rules)
     {
         Shapes result;
-        for (auto [name, shape] : shapes) {
+        for (const auto& [name, shape] : shapes) {
             std::string key = name;
             for (const RenameRule& rule : rules) {
                 key = Renamer(rule)(key).value_or(key);

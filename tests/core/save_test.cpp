@@ -145,7 +145,7 @@ private Q_SLOTS:
             ::setrlimit(RLIMIT_FSIZE, &small);
             const std::string message = errorOf([&] { saveTo(options); });
             ::setrlimit(RLIMIT_FSIZE, &limit);
-            VERIFY_CONTAINS(message, "Free some space");
+            QVERIFY2(contains(message, "Free some space"), message.c_str());
             QVERIFY(snapshot(m_scratch->root()) == before);
         }
     }

@@ -72,7 +72,8 @@ private:
     std::uint64_t count()
     {
         const std::uint64_t value = number(8);
-        if (value > limits::ggufItems || (m_items += value) > limits::ggufItems) {
+        m_items += value;
+        if (value > limits::ggufItems || m_items > limits::ggufItems) {
             throwCorrupt(*m_source,
                          fmt::format("Its header claims {}, more than any model has.", countOf(value, "item")));
         }
