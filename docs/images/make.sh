@@ -28,5 +28,5 @@ shoot() {
     wait $! || true
 }
 
-shoot browse light 363 "$1"
+shoot browse light 366 "$1"
 shoot compare dark 480 "$1" "$2"
