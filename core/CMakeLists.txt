@@ -41,13 +41,16 @@ shardwright_layer(edit ABOVE open USES fmt::fmt ${json} SOURCES
 shardwright_layer(save ABOVE edit USES fmt::fmt SOURCES
     commit.cpp example.cpp plan.cpp internal/arrangement.cpp internal/target.cpp internal/write_files.cpp)
 
-shardwright_layer(analysis ABOVE save USES fmt::fmt OpenSSL::Crypto SOURCES
-    diff.cpp diff_tree.cpp hashes.cpp health.cpp rule_inference.cpp shard_layout.cpp suggestions.cpp summary.cpp
-    tensor_tree.cpp
+shardwright_layer(analysis ABOVE save USES fmt::fmt OpenSSL::Crypto PkgConfig::re2 SOURCES
+    diff.cpp diff_tree.cpp explain.cpp hashes.cpp health.cpp loader_log.cpp pair_rule.cpp rule_inference.cpp
+    shard_layout.cpp suggestions.cpp summary.cpp tensor_tree.cpp
     internal/check_adapter.cpp internal/check_completeness.cpp internal/check_config.cpp internal/check_names.cpp
     internal/check_tensors.cpp
     internal/alignment.cpp internal/pairing.cpp internal/shift_search.cpp internal/substitution.cpp
-    internal/substitution_search.cpp)
+    internal/substitution_search.cpp internal/respelling.cpp internal/rule_replay.cpp
+    internal/log_lists.cpp internal/log_messages.cpp internal/log_text.cpp
+    internal/causes_of_keys.cpp internal/causes_of_saving.cpp internal/causes_of_shapes.cpp internal/key_roles.cpp
+    internal/log_renames.cpp internal/log_sides.cpp)
 
 add_library(shardwright_core INTERFACE)
 add_library(Shardwright::core ALIAS shardwright_core)

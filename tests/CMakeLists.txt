@@ -26,10 +26,11 @@ function(shardwright_tests folder)
 endfunction()
 
 shardwright_tests(core SOURCES support/console_main.cpp USES rapidcheck NAMES
-    text pattern key_tree tensor_data safetensors torch containers open health edit save inference)
+    text pattern key_tree tensor_data safetensors torch containers open health edit save inference
+    loader_log explain)
 shardwright_tests(cli SOURCES support/console_main.cpp USES shardwright_commands NAMES commands)
 
 if(SHARDWRIGHT_GUI)
     shardwright_tests(ui SOURCES support/window_main.cpp support/driver.cpp USES shardwright_pages NAMES
-        models main_job browse findings shell)
+        models main_job browse findings shell explain)
 endif()

@@ -47,6 +47,7 @@ Action treeCommand(Arguments& arguments);
 Action checkCommand(Arguments& arguments);
 Action convertCommand(Arguments& arguments);
 Action diffCommand(Arguments& arguments);
+Action explainCommand(Arguments& arguments);
 Action renameCommand(Arguments& arguments);
 Action applyCommand(Arguments& arguments);
 

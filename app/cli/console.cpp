@@ -33,10 +33,10 @@ std::ostream& Console::errors()
     return m_errors;
 }
 
-std::string Console::readInput(const std::string& path)
+std::string Console::readInput(const std::string& path, std::uint64_t limit)
 {
     if (path != "-") {
-        return openFile(path)->readAll(limits::configBytes);
+        return openFile(path)->readAll(limit);
     }
     std::ostringstream bytes;
     bytes << m_in.rdbuf();

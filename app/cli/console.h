@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardwright/base/limits.h"
 #include "shardwright/base/monitor.h"
 #include "shardwright/checkpoint/checkpoint.h"
 
@@ -19,7 +20,7 @@ public:
     const Monitor& monitor() const { return m_monitor; }
 
     /// The bytes of a file, or of standard input for "-".
-    std::string readInput(const std::string& path);
+    std::string readInput(const std::string& path, std::uint64_t limit = limits::configBytes);
     /// Opens a checkpoint, and says which one it took and what is damaged.
     CheckpointPtr open(const std::string& path);
 

@@ -51,6 +51,8 @@ OrderedJson rulesJson(std::span<const InferredRule> rules)
     for (const InferredRule& inferred : rules) {
         json.push_back({{"from", inferred.rule.from},
                         {"to", inferred.rule.to},
+                        {"regex", inferred.rule.regex},
+                        {"all", inferred.rule.all},
                         {"title", inferred.title},
                         {"reason", inferred.reason},
                         {"confidence", confidenceName(inferred.confidence)}});

@@ -23,6 +23,7 @@ constexpr auto commandEntries = std::to_array<CommandEntry>({
     {"tree", "Show the tensors as a tree, with identical layers folded", treeCommand},
     {"check", "Say what is wrong with a checkpoint, and what to do about it", checkCommand},
     {"diff", "Compare keys, shapes and dtypes, and suggest the renames from A to B", diffCommand},
+    {"explain", "Read a loader's error, and give the cause and the fix", explainCommand},
     {"rename", "Rename tensors by a pattern, and save the result", renameCommand},
     {"apply", "Run the steps of a recipe, and save the result", applyCommand},
     {"convert", "Save as safetensors, reshard, or rebuild the index", convertCommand},

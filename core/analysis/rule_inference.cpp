@@ -1,13 +1,17 @@
 #include "shardwright/analysis/rule_inference.h"
 
+#include "shardwright/analysis/internal/rule_replay.h"
 #include "shardwright/analysis/internal/substitution_search.h"
 #include "shardwright/base/error.h"
+#include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
+#include <set>
+#include <utility>
 
 namespace shardwright {
 namespace {
@@ -20,7 +24,13 @@ using inference::Substitution;
 Chain searchGreedily(Pairing& pairing, const Monitor& monitor)
 {
     constexpr std::size_t mostRules = 96;
-    Chain chain;
+    Chain chain = inference::findRespellings(pairing);
+    if (inference::Outcome outcome = chain.empty() ? inference::Outcome() : pairing.evaluate(chain);
+        !outcome.isHarmful) {
+        pairing.commit(std::move(outcome));
+    } else {
+        chain.clear();
+    }
     while (chain.size() < mostRules) {
         auto found = inference::findSubstitutions(pairing, monitor);
         // A guess could pair the layers that a shift leaves over, so the shift goes first.
@@ -89,65 +99,63 @@ bool looksRelated(const Pairing& pairing, const Chain& chain)
     return paired * (hasGuess ? 2 : 3) >= std::min(pairing.left().size(), pairing.right().size());
 }
 
-InferredRule describeRule(const Substitution& substitution, std::span<const std::uint32_t> moved,
-                          const Pairing& pairing)
+Chain findChain(Pairing& pairing, const Monitor& monitor)
 {
-    InferredRule rule{.rule = substitution.rule(), .title = substitution.title(), .renamed = moved.size()};
-    std::size_t agreeing = 0;
-    std::size_t differing = 0;
-    for (const std::uint32_t key : moved) {
-        if (const KeyFacts* other = pairing.counterpart(pairing.name(key))) {
-            ++rule.paired;
-            differing += pairing.fit(key) == Pairing::Fit::ShapeDiffers ? 1 : 0;
-            agreeing += pairing.fit(key) == Pairing::Fit::Good && other->shape && pairing.left()[key].shape ? 1 : 0;
-        }
-    }
-    const std::string wrapper = substitution.wrapper();
-    const Judgement::Kind kind = substitution.judgement.kind;
-    rule.reason = wrapper.empty() ? "" : "Added by " + wrapper + ". ";
-    rule.reason += fmt::format("Matches {} of {}; ", groupDigits(rule.paired), countOf(rule.renamed, "key"));
-    if (differing > 0) {
-        rule.reason += fmt::format("the shapes of {} differ.", groupDigits(differing));
-    } else {
-        rule.reason += agreeing > 0 ? "all shapes agree." : "shapes are unknown.";
-    }
-    if (kind == Judgement::Kind::Guess) {
-        rule.reason += " The words are unrelated, so check that they name the same part.";
-    }
-    const bool isConfirmed = differing == 0 && (agreeing > 0 || !wrapper.empty());
-    if (kind == Judgement::Kind::Structural && isConfirmed) {
-        rule.confidence = Confidence::Sure;
-    } else if (kind != Judgement::Kind::Guess || agreeing >= 8) {
-        rule.confidence = Confidence::Likely;
-    }
-    return rule;
+    const std::size_t looseBefore = pairing.looseLeft().size();
+    const Chain chain = searchGreedily(pairing, monitor);
+    const bool helps = pairing.looseLeft().size() < looseBefore && looksRelated(pairing, chain);
+    return helps ? simplified(chain, pairing, monitor) : Chain();
 }
 
-/// Applies the rules one at a time from the start, as a recipe will, and stops at one that would collide there.
-std::vector<InferredRule> replay(const Chain& chain, Pairing& pairing)
+/// The keys of the first two experts of each layer, which show all that the other hundreds would.
+std::vector<KeyFacts> thinned(std::span<const KeyFacts> keys)
 {
-    std::vector<std::vector<std::uint32_t>> moved;
-    std::vector<bool> needsEarlier;
-    pairing.reset();
-    for (const Substitution& substitution : chain) {
-        inference::Outcome outcome = pairing.evaluate({substitution}, Pairing::Breaking::IsAllowed);
-        if (outcome.isHarmful || outcome.moves.empty()) {
-            break;
+    std::vector<KeyFacts> few;
+    std::ranges::copy_if(keys, std::back_inserter(few), [](const KeyFacts& key) {
+        bool isInLayer = false;
+        for (std::size_t at = 0; (at = key.name.find('.', at)) != std::string_view::npos && ++at < key.name.size();) {
+            const auto index =
+                isDigit(key.name[at]) ? indexValue(key.name.substr(at, key.name.find('.', at) - at)) : std::nullopt;
+            if (index && std::exchange(isInLayer, true) && *index >= 2) {
+                return false;
+            }
         }
-        const Renamer renamer(substitution.rule());
-        const auto worksAlone = [&](const auto& move) { return renamer(pairing.left()[move.first].name).has_value(); };
-        needsEarlier.push_back(!moved.empty() &&
-                               (substitution.shift != 0 || !std::ranges::all_of(outcome.moves, worksAlone)));
-        std::ranges::transform(outcome.moves, std::back_inserter(moved.emplace_back()),
-                               [](const auto& move) { return move.first; });
-        pairing.commit(std::move(outcome));
+        return true;
+    });
+    return few;
+}
+
+std::set<std::uint64_t> looseKinds(const Pairing& pairing)
+{
+    std::set<std::uint64_t> kinds;
+    for (const std::uint32_t key : pairing.looseLeft()) {
+        kinds.insert(inference::formOf(pairing.name(key)).words);
     }
-    std::vector<InferredRule> rules;
-    for (std::size_t i = 0; i < moved.size(); ++i) {
-        rules.push_back(describeRule(chain[i], moved[i], pairing));
-        rules.back().needsEarlierRules = needsEarlier[i];
+    return kinds;
+}
+
+/// Searches a thinned copy of both sides. Nothing unless its rules do as well for all the keys as for those few.
+std::optional<std::vector<InferredRule>> inferFromFew(Pairing& pairing, const Monitor& monitor)
+{
+    constexpr std::size_t worthThinning = 2000;
+    if (pairing.left().size() < worthThinning || pairing.looseLeft().empty()) {
+        return std::nullopt;
     }
-    return rules;
+    const std::vector<KeyFacts> left = thinned(pairing.left());
+    const std::vector<KeyFacts> right = thinned(pairing.right());
+    if (left.size() * 2 > pairing.left().size()) {
+        return std::nullopt;
+    }
+    Pairing few(left, right);
+    const Chain chain = findChain(few, monitor);
+    replay(chain, few);
+    std::vector<InferredRule> rules = replay(chain, pairing);
+    const auto shifts = [&] { return inference::findIndexShifts(pairing, monitor).has_value(); };
+    if (rules.size() == chain.size() && std::ranges::includes(looseKinds(few), looseKinds(pairing)) && !shifts()) {
+        return rules;
+    }
+    pairing.reset();
+    return std::nullopt;
 }
 
 } // namespace
@@ -164,9 +172,8 @@ Inference inferRules(std::span<const KeyFacts> left, std::span<const KeyFacts> r
 {
     Pairing pairing(left, right);
     Inference inference;
-    if (const Chain chain = searchGreedily(pairing, monitor); !chain.empty()) {
-        inference.rules = replay(looksRelated(pairing, chain) ? simplified(chain, pairing, monitor) : Chain(), pairing);
-    }
+    auto rules = inferFromFew(pairing, monitor);
+    inference.rules = rules ? std::move(*rules) : replay(findChain(pairing, monitor), pairing);
     inference.names.reserve(left.size());
     for (std::uint32_t key = 0; key < left.size(); ++key) {
         inference.names.emplace_back(pairing.name(key));

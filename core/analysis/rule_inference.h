@@ -41,4 +41,9 @@ struct Inference {
 /// where two readings fit equally well it gives neither. Names on each side are unique. See docs/compare.md.
 Inference inferRules(std::span<const KeyFacts> left, std::span<const KeyFacts> right, const Monitor& monitor = {});
 
+/// The most general rules that turn one left key into one right key and do no harm, whatever the words mean: the user
+/// has said that the two belong together. Empty if no rule can, as when the new name is taken.
+std::vector<InferredRule> generalisePair(std::span<const KeyFacts> left, std::span<const KeyFacts> right,
+                                         std::string_view from, std::string_view to, const Monitor& monitor = {});
+
 } // namespace shardwright

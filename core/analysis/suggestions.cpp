@@ -31,6 +31,14 @@ std::string keysThat(std::size_t count, std::string_view singular, std::string_v
     return fmt::format("{} {}", countOf(count, "key"), count == 1 ? singular : plural);
 }
 
+Recipe renamesOf(std::span<const InferredRule> rules)
+{
+    Recipe steps;
+    std::ranges::transform(rules, std::back_inserter(steps),
+                           [](const InferredRule& each) { return renameStep({each.rule}); });
+    return steps;
+}
+
 Suggestion suggestDropping(const std::vector<std::string_view>& names)
 {
     const bool areBuffers = std::ranges::all_of(
@@ -78,6 +86,28 @@ std::vector<Suggestion> suggestRules(std::span<const InferredRule> rules)
              .state = DiffState::Renamed});
     }
     return suggestions;
+}
+
+Suggestion suggestPairing(const Diff& diff, const DiffRow& left, const DiffRow& right, const Monitor& monitor)
+{
+    const bool needsRules = left.left->name != left.name;
+    const CheckpointPtr renamed =
+        needsRules ? applyRecipe(renamesOf(diff.rules), diff.left, monitor).checkpoint : diff.left;
+    Suggestion pairing{.kind = Suggestion::Kind::Fix,
+                       .title = "Pair two keys",
+                       .steps = needsRules ? renamesOf(diff.rules) : Recipe()};
+    std::size_t paired = 0;
+    for (const InferredRule& inferred :
+         generalisePair(keyFactsOf(*renamed), keyFactsOf(*diff.right), left.name, right.name, monitor)) {
+        pairing.steps.push_back(renameStep({inferred.rule}));
+        pairing.evidence.push_back(inferred.rule.from + "  →  " + inferred.rule.to);
+        paired = std::max(paired, inferred.paired);
+    }
+    pairing.reason = fmt::format("This gives {} a counterpart.", countOf(paired, "key"));
+    if (left.left->shape && right.right->shape && left.left->shape != right.right->shape) {
+        pairing.reason += " The shapes of the two differ, so a loader will still refuse it.";
+    }
+    return pairing;
 }
 
 std::vector<Suggestion> suggestFor(const Diff& diff)

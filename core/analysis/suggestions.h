@@ -26,6 +26,10 @@ struct Suggestion {
 /// One for each rule. Its steps include the earlier rules if it needs them.
 std::vector<Suggestion> suggestRules(std::span<const InferredRule> rules);
 
+/// The rename that the user means by pairing a row that only the left side has with one that only the right side has.
+/// Its steps start with the diff's own rules if the left row needs them.
+Suggestion suggestPairing(const Diff& diff, const DiffRow& left, const DiffRow& right, const Monitor& monitor = {});
+
 /// The rules, and then what they leave over.
 std::vector<Suggestion> suggestFor(const Diff& diff);
 

@@ -16,5 +16,7 @@ inline constexpr std::size_t pickleValues = 16'000'000;
 inline constexpr std::uint64_t pickleSteps = 64'000'000;
 inline constexpr std::size_t pickleTextBytes = 16'384; // What is kept of a longer string.
 inline constexpr std::uint64_t ggufItems = 32'000'000;
+inline constexpr std::uint64_t logBytes = 256'000'000;
+inline constexpr std::size_t loggedKeys = 2'000'000; // With folded ranges expanded.
 
 } // namespace shardwright::limits

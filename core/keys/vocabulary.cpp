@@ -67,6 +67,12 @@ bool isKnown(std::string_view name)
     return tables().meanings.contains(name);
 }
 
+bool means(std::string_view name, std::string_view part)
+{
+    const auto found = tables().meanings.find(name);
+    return found != tables().meanings.end() && std::ranges::count(found->second, part) > 0;
+}
+
 bool areSynonyms(std::string_view a, std::string_view b)
 {
     const auto& meanings = tables().meanings;

@@ -17,6 +17,9 @@ std::string_view wrapperSource(std::string_view segment);
 /// Whether this is a known name of some part of a model. A name is one segment, or several joined by dots.
 bool isKnown(std::string_view name);
 
+/// Whether the name is one for this part, such as "query".
+bool means(std::string_view name, std::string_view part);
+
 /// Whether two codebases use these names for the same part.
 bool areSynonyms(std::string_view a, std::string_view b);
 

@@ -55,6 +55,51 @@ private Q_SLOTS:
         QCOMPARE(undoing({}), Names());
     }
 
+    void changesSeparatorsAndSpellings()
+    {
+        const auto restores = [](const std::vector<RenameRule>& damage, bool backwards = false) {
+            std::array sides{checkpointOf(damaged(llamaShapes(12), damage)), checkpointOf(llamaShapes(12))};
+            const Diff diff = diffCheckpoints(sides[backwards ? 1 : 0], sides[backwards ? 0 : 1]);
+            return diff.rules.size() <= 6 &&
+                   namesOf(*applyRecipe(diff.recipe(), diff.left).checkpoint) == namesOf(*diff.right);
+        };
+        const std::vector<RenameRule> kohya{{"model.layers.{i}.{a}.{b}.weight", "lora_te_layers_{i}_{a}_{b}.weight"}};
+        QVERIFY(restores(kohya));
+        QVERIFY(restores(kohya, true));
+        QVERIFY(restores({{R"(\.)", "/", true, true}, {"weight$", "kernel", true}}));
+        QVERIFY(restores({{R"(\.)", "/", true, true}}, true));
+        QVERIFY(restores({{"**.layers.{i:0..9}.**", "**.layers.0{i}.**"}}));
+        QVERIFY(restores({{"model.layers.{i}.**", "seq.{i+1}.**"}}));
+    }
+
+    void searchesFewExpertsAndRenamesAll()
+    {
+        Shapes good;
+        for (int i = 0; i < 2400; ++i) {
+            good[fmt::format("model.layers.{}.mlp.experts.{}.up_proj.weight", i / 200, i % 200)] = {2};
+        }
+        QCOMPARE(rulesFor(damaged(good, {{"**", "module.**"}}), good), Names{"module.** **"});
+        // The thinned search cannot see a fault that only later experts have.
+        QCOMPARE(rulesFor(damaged(good, {{"**.experts.{e:100..199}.**", "**.experts.{e+50}.**"}}), good).size(), 1U);
+    }
+
+    void generalisesAPairThatTheUserMakes()
+    {
+        const auto pairing = [](const std::vector<RenameRule>& damage, const char* from, const char* to) {
+            const CheckpointPtr left = checkpointOf(damaged(llamaShapes(4), damage));
+            const auto rules = generalisePair(keyFactsOf(*left), keyFactsOf(*checkpointOf(llamaShapes(4))), from, to);
+            return rules.size() == 1 ? fmt::format("{} {} {}", rules[0].rule.from, rules[0].rule.to, rules[0].paired)
+                                     : "";
+        };
+        QCOMPARE(pairing({{"**.k_proj.*", "**.foo.*"}, {"**.v_proj.*", "**.bar.*"}},
+                         "model.layers.2.self_attn.foo.weight", "model.layers.2.self_attn.k_proj.weight"),
+                 std::string("**.foo.** **.k_proj.** 4"));
+        QCOMPARE(pairing({{"**.layers.{i}.**", "**.layers.{i+4}.**"}}, "model.layers.5.mlp.up_proj.weight",
+                         "model.layers.1.mlp.up_proj.weight"),
+                 std::string("model.layers.{i}.** model.layers.{i-4}.** 36"));
+        QCOMPARE(pairing({}, "model.norm.weight", "lm_head.weight"), std::string());
+    }
+
     void aResizedEmbeddingDoesNotHideAPrefix()
     {
         Shapes left = llamaShapes(2, "module.");

@@ -98,7 +98,7 @@ void Driver::choose(const Path& path)
     settle();
 }
 
-void Driver::clickRow(const QString& view, const std::string& path)
+void Driver::clickRow(const QString& view, const std::string& path, Qt::KeyboardModifiers modifiers)
 {
     auto* tree = find<ui::KeyTreeView>(view);
     const auto* model = qobject_cast<ui::KeyTreeModel*>(tree->model());
@@ -106,7 +106,8 @@ void Driver::clickRow(const QString& view, const std::string& path)
         if (model->keys().path(node) == path) {
             tree->scrollTo(model->indexOf(node));
             tree->setFocus();
-            QTest::mouseClick(tree->viewport(), Qt::LeftButton, {}, tree->visualRect(model->indexOf(node)).center());
+            QTest::mouseClick(tree->viewport(), Qt::LeftButton, modifiers,
+                              tree->visualRect(model->indexOf(node)).center());
             settle();
             return;
         }

@@ -39,7 +39,7 @@ public:
     /// Answers a file dialog.
     void choose(const Path& path);
     /// Clicks the row of the tree with this path, opening the rows above it.
-    void clickRow(const QString& view, const std::string& path);
+    void clickRow(const QString& view, const std::string& path, Qt::KeyboardModifiers modifiers = {});
 
     /// The first column of the rows that are in sight.
     QStringList rows(const QString& view);

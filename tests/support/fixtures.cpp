@@ -127,6 +127,26 @@ Shapes pairsNamed(const Names& names)
     return shapes;
 }
 
+std::string torchError(const Shapes& file, const Shapes& model)
+{
+    std::string text = "RuntimeError: Error(s) in loading state_dict for Net:\n";
+    const auto addLacking = [&](const char* word, const Shapes& side, const Shapes& other) {
+        Names names = namesOf(*checkpointOf(side));
+        std::erase_if(names, [&](const std::string& name) { return other.contains(name); });
+        text += names.empty() ? "" : fmt::format("\t{} key(s) in state_dict: \"{}\". \n", word, join(names, "\", \""));
+    };
+    addLacking("Missing", model, file);
+    addLacking("Unexpected", file, model);
+    for (const auto& [name, shape] : file) {
+        if (model.contains(name) && model.at(name) != shape) {
+            text += fmt::format("\tsize mismatch for {}: copying a param with shape torch.Size([{}]) from checkpoint, "
+                                "the shape in current model is torch.Size([{}]).\n",
+                                name, fmt::join(shape, ", "), fmt::join(model.at(name), ", "));
+        }
+    }
+    return text;
+}
+
 CheckpointPtr checkpointOf(const Shapes& shapes, const std::string& config)
 {
     auto checkpoint = std::make_shared<Checkpoint>();

@@ -44,6 +44,9 @@ Path writeModel(const Path& folder, const Shapes& shapes, std::size_t shards = 1
 Shapes llamaShapes(int layers = 2, const std::string& prefix = {});
 std::string llamaConfig(int layers = 2, bool tied = false);
 Shapes pairsNamed(const Names& names);
+/// What torch's `load_state_dict` would raise.
+std::string torchError(const Shapes& file, const Shapes& model);
+
 /// In memory, without data.
 CheckpointPtr checkpointOf(const Shapes& shapes, const std::string& config = {});
 

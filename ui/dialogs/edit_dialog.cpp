@@ -39,6 +39,11 @@ EditDialog::EditDialog(DocumentPtr document, const QString& title, QWidget* pare
     connect(&m_job, &Job::failed, this, [this](const Problem& problem) { showFault(shown(problem)); });
 }
 
+void EditDialog::addRemark(const QString& text)
+{
+    m_form->addRow(makeParagraph(text, "muted"));
+}
+
 void EditDialog::preview(const std::function<Recipe()>& makeSteps)
 {
     m_job.abandon();

@@ -20,6 +20,9 @@ public:
 
     /// Previews what `makeSteps` returns, or shows what it throws. No steps means that there is nothing to show yet.
     void preview(const std::function<Recipe()>& makeSteps);
+    /// A paragraph above the preview.
+    void addRemark(const QString& text);
+
     void accept() override;
 
 protected:

@@ -46,6 +46,11 @@ void askForCheckpointFile(QWidget* parent, PathReceiver chosen)
     dialog->open();
 }
 
+void askForLog(QWidget* parent, PathReceiver chosen)
+{
+    makeFileDialog(parent, QFileDialog::tr("Open a log"), QFileDialog::ExistingFile, std::move(chosen))->open();
+}
+
 void askForRecipe(QWidget* parent, PathReceiver chosen)
 {
     QFileDialog* dialog =

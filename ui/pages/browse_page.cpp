@@ -23,23 +23,6 @@
 namespace shardwright::ui {
 namespace {
 
-/// Two panes whose division is remembered under `name`.
-QSplitter* makeSplitter(const char* name, Qt::Orientation orientation, QWidget* first, QWidget* second,
-                        const QList<int>& sizes)
-{
-    auto* splitter = new QSplitter(orientation);
-    splitter->setHandleWidth(cardGap);
-    splitter->setChildrenCollapsible(false);
-    splitter->addWidget(first);
-    splitter->addWidget(second);
-    if (!splitter->restoreState(settings::layout(name))) {
-        splitter->setSizes(sizes);
-    }
-    QObject::connect(splitter, &QSplitter::splitterMoved, splitter,
-                     [splitter, name] { settings::setLayout(name, splitter->saveState()); });
-    return splitter;
-}
-
 QWidget* inCard(QTabWidget* tabs)
 {
     tabs->setDocumentMode(true);

@@ -1,14 +1,18 @@
 #include "shardwright/ui/pages/compare_page.h"
 
+#include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/keys/pattern.h"
 #include "shardwright/ui/dialogs/rename_dialog.h"
 #include "shardwright/ui/widgets/progress_strip.h"
 
 #include <QAbstractButton>
+#include <QAbstractItemModel>
+#include <QAction>
 #include <QFont>
 #include <QFrame>
 #include <QHBoxLayout>
+#include <QItemSelectionModel>
 #include <QKeyCombination>
 #include <QKeySequence>
 #include <QLabel>
@@ -40,6 +44,7 @@ ComparePage::ComparePage(const DocumentPtr& left, const DocumentPtr& right)
     }
     connect(&m_diffJob, &Job::failed, this, &Page::failed);
     connect(&m_treeJob, &Job::failed, this, &Page::failed);
+    connect(&m_pairJob, &Job::failed, this, &Page::failed);
     // Cards that belong to an earlier state must not be applied to this one.
     connect(&m_diffJob, &Job::runningChanged, m_suggestions, &QWidget::setDisabled);
     connect(&m_diffJob, &Job::runningChanged, m_applyAll, &QWidget::setDisabled);
@@ -127,7 +132,19 @@ QWidget* ComparePage::makeTreeCard()
     m_filterFault->setIndent(12);
     m_filterFault->hide();
     tools->addSpacing(16);
-    tools->addLayout(makeRow({m_filter, m_fold, makeJump(true), makeJump(false)}), 1);
+    QAction* pair =
+        m_view->addAction(tr("Pair these two…"), QKeySequence(Qt::CTRL | Qt::Key_P), this, &ComparePage::pairSelected);
+    QPushButton* pairButton = makeButton(tr("Pair…"), "pair", this, [this] { pairSelected(); });
+    pairButton->setToolTip(tr("Select a row that only the left has and one that only the right has, with "
+                              "Ctrl+click.\nYou get the rule that pairs them and all like them."));
+    const auto enablePairing = [this, pair, pairButton] {
+        pair->setEnabled(selectedPair().has_value());
+        pairButton->setEnabled(pair->isEnabled());
+    };
+    enablePairing();
+    connect(m_view->selectionModel(), &QItemSelectionModel::selectionChanged, this, enablePairing);
+    connect(m_model, &QAbstractItemModel::modelReset, this, enablePairing);
+    tools->addLayout(makeRow({m_filter, pairButton, m_fold, makeJump(true), makeJump(false)}), 1);
     tools->setContentsMargins(10, 0, 10, 0);
     m_view->addAction(tr("Rename…"), QKeySequence(Qt::Key_F2), this, &ComparePage::renameCurrent)
         ->setShortcutContext(Qt::WidgetShortcut);
@@ -228,6 +245,35 @@ void ComparePage::goToDifference(bool backwards)
     const KeyTree::NodeId from = m_view->selectionModel()->hasSelection() ? m_view->currentNode() : KeyTree::root;
     if (const KeyTree::NodeId node = m_model->tree()->nextDifference(from, backwards); node != KeyTree::root) {
         m_view->selectNode(node);
+    }
+}
+
+std::optional<std::pair<const DiffRow*, const DiffRow*>> ComparePage::selectedPair() const
+{
+    const std::vector<KeyTree::NodeId> nodes = m_view->selectedNodes();
+    if (nodes.size() != 2) {
+        return std::nullopt;
+    }
+    std::pair rows(&m_model->tree()->firstRow(nodes[0]), &m_model->tree()->firstRow(nodes[1]));
+    if (!rows.first->left) {
+        std::swap(rows.first, rows.second);
+    }
+    return rows.first->states.has(DiffState::OnlyLeft) && rows.second->states.has(DiffState::OnlyRight)
+               ? std::optional(rows)
+               : std::nullopt;
+}
+
+void ComparePage::pairSelected()
+{
+    if (const auto rows = selectedPair()) {
+        m_pairJob.start(
+            [diff = m_model->tree()->diff, rows = *rows](const Monitor& monitor) {
+                return suggestPairing(*diff, *rows.first, *rows.second, monitor);
+            },
+            [this](const Suggestion& found) {
+                previewSteps(shown(found.title), found.steps,
+                             shown(join(found.evidence, ";  ")) + '\n' + shown(found.reason));
+            });
     }
 }
 

@@ -43,6 +43,10 @@ private:
     void showOnly(DiffState state);
     void goToDifference(bool backwards);
     void renameCurrent();
+    /// The rows of a tensor that only the left side has and of one that only the right side has, if just those are
+    /// selected.
+    std::optional<std::pair<const DiffRow*, const DiffRow*>> selectedPair() const;
+    void pairSelected();
 
     std::shared_ptr<const Diff> m_diff;
     DiffModel* m_model = new DiffModel(this);
@@ -58,6 +62,7 @@ private:
     KeyTreeView* m_view;
     Job m_diffJob;
     Job m_treeJob;
+    Job m_pairJob;
 };
 
 } // namespace shardwright::ui

@@ -13,13 +13,14 @@ public:
     DocumentCommands(QWidget* window, Banner* banner);
 
     void run(Command command, const DocumentPtr& document);
+    void saveRecipe(const Recipe& recipe, const QString& path);
 
 Q_SIGNALS:
     void openRequested(const QStringList& paths);
 
 private:
     void saveCheckpoint(const DocumentPtr& document);
-    void saveRecipe(const Recipe& recipe, const QString& path);
+
     void loadRecipeFrom(const DocumentPtr& document, const QString& path);
     void copyCommand(const DocumentPtr& document);
 

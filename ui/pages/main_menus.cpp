@@ -26,7 +26,8 @@ QStringList pathsIn(const QMimeData& data)
             paths.append(url.toLocalFile());
         }
     }
-    if (const QString text = cleanTypedPath(data.text()); paths.isEmpty() && !text.isEmpty() && !text.contains('\n')) {
+    if (const QString text = cleanTypedPath(data.text());
+        paths.isEmpty() && !text.isEmpty() && !text.contains('\n') && !text.contains(": ") && !text.contains("=[")) {
         paths.append(text);
     }
     return paths;
@@ -53,8 +54,12 @@ DocumentPtr MainMenus::document() const
     return m_window->currentPage()->documents().front();
 }
 
-void MainMenus::openAll(const QStringList& paths)
+void MainMenus::openData(const QMimeData& data)
 {
+    const QStringList paths = pathsIn(data);
+    if (paths.isEmpty() && !data.text().trimmed().isEmpty()) {
+        m_window->explain(data.text());
+    }
     if (paths.size() == 2) {
         m_window->open(paths);
         return;
@@ -80,13 +85,14 @@ void MainMenus::addFileMenu()
         }
         recent->setEnabled(!recent->isEmpty());
     });
-    add(menu, tr("Open the &pasted path"), "paste", QKeySequence::Paste, [this] {
+    add(menu, tr("&Paste a path or an error"), "paste", QKeySequence::Paste, [this] {
         if (const QMimeData* data = QGuiApplication::clipboard()->mimeData()) {
-            openAll(pathsIn(*data));
+            openData(*data);
         }
     });
     m_example = add(menu, tr("Open the e&xample"), "example", {}, [this] { m_window->openExample(); });
     m_compare = add(menu, tr("&Compare…"), "compare", Qt::CTRL | Qt::Key_D, [this] { m_window->askToCompare(); });
+    m_explain = add(menu, tr("Expla&in an error"), "explain", Qt::CTRL | Qt::Key_E, [this] { m_window->explain(); });
     menu->addSeparator();
     m_save = add(menu, tr("&Save as…"), "save", QKeySequence::Save, [this] { m_window->run(Command::Save); });
     m_needDocument = {m_save, add(menu, tr("&Load recipe…"), "loadRecipe", Qt::CTRL | Qt::Key_L,
@@ -102,6 +108,7 @@ void MainMenus::addFileMenu()
     m_openFolder->setIconText(tr("Open folder"));
     m_openFile->setIconText(tr("Open file"));
     m_compare->setIconText(tr("Compare"));
+    m_explain->setIconText(tr("Paste an error"));
     m_save->setIconText(tr("Save as…"));
 }
 

@@ -18,14 +18,15 @@ class MainMenus : public QObject {
 public:
     explicit MainMenus(MainWindow* window);
 
-    QList<QAction*> startActions() const { return {m_openFolder, m_openFile, m_compare, m_example}; }
+    QList<QAction*> startActions() const { return {m_openFolder, m_openFile, m_compare, m_explain, m_example}; }
     /// The last is the main one.
-    QList<QAction*> barActions() const { return {m_openFolder, m_openFile, m_compare, m_save}; }
+    QList<QAction*> barActions() const { return {m_openFolder, m_openFile, m_compare, m_explain, m_save}; }
 
     /// Enables what applies to the page. Null for the start page.
     void setPage(const Page* page);
-    /// Two paths are compared. Any other number open side by side.
-    void openAll(const QStringList& paths);
+    /// What is dropped or pasted. Two paths are compared, any other number open side by side, and other text is
+    /// explained.
+    void openData(const QMimeData& data);
 
 private:
     QAction* add(QMenu* menu, const QString& text, const char* name, const QKeySequence& keys,
@@ -41,6 +42,7 @@ private:
     QAction* m_openFolder = nullptr;
     QAction* m_openFile = nullptr;
     QAction* m_compare = nullptr;
+    QAction* m_explain = nullptr;
     QAction* m_example = nullptr;
     QAction* m_save = nullptr;
     QList<QAction*> m_needPage;

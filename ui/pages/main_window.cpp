@@ -4,6 +4,7 @@
 #include "shardwright/ui/document/settings.h"
 #include "shardwright/ui/pages/browse_page.h"
 #include "shardwright/ui/pages/compare_page.h"
+#include "shardwright/ui/pages/explain_page.h"
 #include "shardwright/ui/pages/main_menus.h"
 #include "shardwright/ui/pages/start_page.h"
 #include "shardwright/ui/widgets/progress_strip.h"
@@ -137,10 +138,24 @@ void MainWindow::askToCompare()
     dialog->open();
 }
 
+void MainWindow::explain(const QString& log)
+{
+    auto* page = qobject_cast<ExplainPage*>(currentPage());
+    if (!page) {
+        page = new ExplainPage(m_opener, currentPage() ? currentPage()->documents().front() : nullptr);
+        addPage(page);
+    }
+    if (!log.isEmpty()) {
+        page->setLog(log);
+    }
+    page->setFocus();
+}
+
 void MainWindow::showDocuments(const std::vector<DocumentPtr>& documents)
 {
     const QList<Page*> all = pages();
-    const auto existing = std::ranges::find(all, documents, &Page::documents);
+    const auto existing = std::ranges::find_if(
+        all, [&](const Page* page) { return page->showsDocumentsAlone() && page->documents() == documents; });
     if (existing != all.end()) {
         m_tabs->setCurrentIndex(static_cast<int>(existing - all.begin()));
     } else if (documents.size() == 1) {
@@ -156,6 +171,12 @@ void MainWindow::addPage(Page* page)
     connect(page, &Page::requested, this, &MainWindow::run);
     connect(page, &Page::openRequested, this, &MainWindow::open);
     connect(page, &Page::failed, m_banner, &Banner::showProblem);
+    connect(page, &Page::recipeSaveRequested, &m_commands, &DocumentCommands::saveRecipe);
+    connect(page, &Page::keepRequested, this, [this](const DocumentPtr& document) {
+        const int current = m_tabs->currentIndex();
+        showDocuments({document});
+        m_tabs->setCurrentIndex(current);
+    });
     m_stack->addWidget(page);
     const QSignalBlocker untilItHasItsPage(m_tabs);
     const int tab = m_tabs->addTab({});
@@ -258,7 +279,11 @@ void MainWindow::closeEvent(QCloseEvent* event)
     event->setAccepted(!isAsking);
     if (!isAsking) {
         QList<QStringList> tabs;
-        std::ranges::transform(pages(), std::back_inserter(tabs), &Page::paths);
+        for (const Page* page : pages()) {
+            if (page->showsDocumentsAlone()) {
+                tabs.append(page->paths());
+            }
+        }
         settings::setTabs(tabs);
         settings::setLayout("window", saveGeometry());
     }
@@ -266,7 +291,7 @@ void MainWindow::closeEvent(QCloseEvent* event)
 
 void MainWindow::dragEnterEvent(QDragEnterEvent* event)
 {
-    if (!pathsIn(*event->mimeData()).isEmpty()) {
+    if (event->mimeData()->hasText() || !pathsIn(*event->mimeData()).isEmpty()) {
         event->setDropAction(Qt::CopyAction); // After a "move", the file manager would delete the checkpoint.
         event->accept();
     }
@@ -276,7 +301,7 @@ void MainWindow::dropEvent(QDropEvent* event)
 {
     event->setDropAction(Qt::CopyAction);
     event->accept();
-    m_menus->openAll(pathsIn(*event->mimeData()));
+    m_menus->openData(*event->mimeData());
 }
 
 } // namespace shardwright::ui

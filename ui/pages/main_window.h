@@ -28,6 +28,8 @@ public:
     /// Opens what was open when the window was last closed.
     void restoreTabs();
     void askToCompare();
+    /// Shows the page for a loader's error, with the current checkpoint if there is one.
+    void explain(const QString& log = {});
 
     /// Null on the start page.
     Page* currentPage() const;

@@ -6,12 +6,22 @@
 
 namespace shardwright::ui {
 
-Page::Page(std::vector<DocumentPtr> documents) : m_documents(std::move(documents))
+Page::Page(std::vector<DocumentPtr> documents)
 {
+    setDocuments(std::move(documents));
+}
+
+void Page::setDocuments(std::vector<DocumentPtr> documents)
+{
+    for (const DocumentPtr& document : m_documents) {
+        document->disconnect(this);
+    }
+    m_documents = std::move(documents);
     for (const DocumentPtr& document : m_documents) {
         connect(document.get(), &Document::modifiedChanged, this, &Page::changed);
         connect(document.get(), &Document::failed, this, &Page::failed);
     }
+    Q_EMIT changed();
 }
 
 QStringList Page::paths() const
@@ -38,9 +48,12 @@ void Page::swapDocuments()
     Q_EMIT changed();
 }
 
-void Page::previewSteps(const QString& title, const Recipe& steps)
+void Page::previewSteps(const QString& title, const Recipe& steps, const QString& remark)
 {
     auto* dialog = new EditDialog(m_documents.front(), title, this);
+    if (!remark.isEmpty()) {
+        dialog->addRemark(remark);
+    }
     dialog->preview([&] { return steps; });
     dialog->open();
 }

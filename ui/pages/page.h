@@ -13,6 +13,8 @@ public:
     const std::vector<DocumentPtr>& documents() const { return m_documents; }
     QStringList paths() const;
     virtual QString title() const;
+    /// False if there is more to the page than its paths, so that they can neither stand for it nor restore it.
+    virtual bool showsDocumentsAlone() const { return true; }
     virtual void focusFilter() = 0;
 
 Q_SIGNALS:
@@ -20,14 +22,18 @@ Q_SIGNALS:
     void changed();
     void requested(shardwright::ui::Command command);
     void openRequested(const QStringList& paths);
+    /// The page lets go of a document that has pending changes.
+    void keepRequested(const shardwright::ui::DocumentPtr& document);
+    void recipeSaveRequested(const shardwright::Recipe& recipe, const QString& path);
     void failed(const shardwright::Problem& problem);
 
 protected:
     explicit Page(std::vector<DocumentPtr> documents);
 
+    void setDocuments(std::vector<DocumentPtr> documents);
     void swapDocuments();
     /// Shows the steps in the preview dialog, from which the user can apply them.
-    void previewSteps(const QString& title, const Recipe& steps);
+    void previewSteps(const QString& title, const Recipe& steps, const QString& remark = {});
 
 private:
     std::vector<DocumentPtr> m_documents;

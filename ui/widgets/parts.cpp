@@ -1,5 +1,6 @@
 #include "shardwright/ui/widgets/parts.h"
 
+#include "shardwright/ui/document/settings.h"
 #include "shardwright/ui/theme/text.h"
 
 #include <QFont>
@@ -13,6 +14,7 @@
 #include <QPushButton>
 #include <QRegularExpression>
 #include <QScrollArea>
+#include <QSplitter>
 #include <QStyle>
 #include <QVBoxLayout>
 
@@ -111,6 +113,22 @@ QScrollArea* makeScrollArea(QWidget* content)
     area->setWidgetResizable(true);
     area->setWidget(content);
     return area;
+}
+
+QSplitter* makeSplitter(const char* name, Qt::Orientation orientation, QWidget* first, QWidget* second,
+                        const QList<int>& sizes)
+{
+    auto* splitter = new QSplitter(orientation);
+    splitter->setHandleWidth(cardGap);
+    splitter->setChildrenCollapsible(false);
+    splitter->addWidget(first);
+    splitter->addWidget(second);
+    if (!splitter->restoreState(settings::layout(name))) {
+        splitter->setSizes(sizes);
+    }
+    QObject::connect(splitter, &QSplitter::splitterMoved, splitter,
+                     [splitter, name] { settings::setLayout(name, splitter->saveState()); });
+    return splitter;
 }
 
 ElidedLabel::ElidedLabel(const QFont& font, const QString& text)

@@ -9,6 +9,7 @@
 #include <QPaintEvent>
 #include <QPushButton>
 #include <QScrollArea>
+#include <QSplitter>
 #include <QVBoxLayout>
 #include <QWidget>
 
@@ -43,6 +44,10 @@ void clearLayout(QLayout* layout);
 
 /// A frameless, see-through area that scrolls `content`.
 QScrollArea* makeScrollArea(QWidget* content);
+
+/// Two panes whose division is remembered under `name`.
+QSplitter* makeSplitter(const char* name, Qt::Orientation orientation, QWidget* first, QWidget* second,
+                        const QList<int>& sizes);
 
 /// One line of plain text that is elided in the middle, with the whole in its tool tip.
 class ElidedLabel : public QLabel {

@@ -22,8 +22,6 @@ Q_SIGNALS:
     void showRequested(shardwright::DiffState state);
 
 private:
-    QWidget* makeSuggestion(const Suggestion& suggestion);
-
     QHBoxLayout* m_row;
 };
 

@@ -123,6 +123,19 @@ bool namesDifferentThings(Segments gone, Segments come, bool endsKey)
                             }));
 }
 
+/// In an nn.Sequential, the embedding and the head have only a number where other code gives them a name.
+bool namesAPosition(Segments numbered, Segments named)
+{
+    const auto isIndex = [](std::string_view word) { return indexValue(word).has_value(); };
+    const auto isSpecial = [&](std::string_view word) {
+        return isIndex(word) ||
+               (vocabulary::isListed("fixed_meaning", word) && !vocabulary::isListed("output_heads", word));
+    };
+    return !numbered.empty() && !named.empty() && isIndex(numbered.back()) &&
+           std::ranges::none_of(numbered.first(numbered.size() - 1), isSpecial) &&
+           std::ranges::none_of(named, isSpecial);
+}
+
 double costOfExtra(std::string_view word)
 {
     if (!vocabulary::wrapperSource(word).empty()) {
@@ -177,6 +190,9 @@ Judgement judgeChange(Segments removed, Segments added, bool endsKey)
     const std::size_t synonyms = before.cancel(after);
     const std::vector<std::string_view> gone = before.words();
     const std::vector<std::string_view> come = after.words();
+    if (!endsKey && (namesAPosition(gone, come) || namesAPosition(come, gone))) {
+        return {Kind::Guess, 1.5};
+    }
     if (namesDifferentThings(gone, come, endsKey)) {
         return {Kind::Forbidden};
     }

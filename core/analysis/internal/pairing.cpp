@@ -1,14 +1,30 @@
 #include "shardwright/analysis/internal/pairing.h"
 
 #include "shardwright/base/error.h"
+#include "shardwright/base/parallel.h"
 #include "shardwright/base/text.h"
 #include "shardwright/keys/key.h"
 #include "shardwright/keys/key_tree.h"
 
+#include <algorithm>
 #include <numeric>
 #include <unordered_set>
 
 namespace shardwright::inference {
+
+namespace {
+
+void forEachInBatches(std::size_t count, const std::function<void(std::size_t)>& work)
+{
+    constexpr std::size_t batch = 4096;
+    parallelFor((count + batch - 1) / batch, [&](std::size_t which) {
+        for (std::size_t i = which * batch; i < std::min(count, (which + 1) * batch); ++i) {
+            work(i);
+        }
+    });
+}
+
+} // namespace
 
 std::vector<Renamer> compile(const Chain& chain)
 {
@@ -56,12 +72,14 @@ Pairing::Pairing(std::span<const KeyFacts> left, std::span<const KeyFacts> right
 
 void Pairing::reset()
 {
+    if (m_fits.size() == m_left.size() && std::ranges::all_of(m_renamed, &std::string::empty)) {
+        return;
+    }
     m_leftByName.clear();
     m_renamed.assign(m_left.size(), {});
     m_fits.resize(m_left.size());
-    for (std::uint32_t key = 0; key < m_left.size(); ++key) {
-        m_fits[key] = fitAs(key, m_left[key].name);
-    }
+    forEachInBatches(m_left.size(),
+                     [&](std::size_t key) { m_fits[key] = fitAs(static_cast<std::uint32_t>(key), m_left[key].name); });
 }
 
 const KeyFacts* Pairing::counterpart(std::string_view newName) const
@@ -157,10 +175,11 @@ Outcome Pairing::evaluate(const Chain& chain, Breaking breaking) const
 void Pairing::commit(Outcome outcome)
 {
     m_leftByName.clear();
-    for (auto& [key, newName] : outcome.moves) {
+    forEachInBatches(outcome.moves.size(), [&](std::size_t move) {
+        auto& [key, newName] = outcome.moves[move];
         m_fits[key] = fitAs(key, newName);
         m_renamed[key] = std::move(newName);
-    }
+    });
 }
 
 } // namespace shardwright::inference

@@ -10,17 +10,31 @@
 namespace shardwright::inference {
 namespace {
 
-/// A place in the keys that holds an index, and the indexes that each side has there.
+/// For each index, the kinds of key under it.
+using Layers = std::map<std::uint64_t, std::set<std::uint64_t>>;
+
+/// A place in the keys that holds an index, and the layers that each side has there.
 struct IndexSlot {
     Substitution frame;
-    std::set<std::uint64_t> left;
-    std::set<std::uint64_t> right;
+    Layers left;
+    Layers right;
 };
 
-/// Each index gives two slots: one for the whole layer, and one for each kind of module directly inside it.
-void addSlots(std::map<std::uint64_t, IndexSlot>& slots, std::string_view key,
-              std::set<std::uint64_t> IndexSlot::* side)
+/// A head at the end of a Sequential is numbered like a layer, but has nothing of one's make.
+Layers withCounterparts(Layers layers, const Layers& others)
 {
+    std::set<std::set<std::uint64_t>> makes;
+    for (const auto& [index, kinds] : others) {
+        makes.insert(kinds);
+    }
+    std::erase_if(layers, [&](const auto& layer) { return !makes.contains(layer.second); });
+    return layers;
+}
+
+/// Each index gives two slots: one for the whole layer, and one for each kind of module directly inside it.
+void addSlots(std::map<std::uint64_t, IndexSlot>& slots, std::string_view key, Layers IndexSlot::* side)
+{
+    const std::uint64_t kind = formOf(key).words;
     const auto segments = splitSegments(key);
     std::uint64_t place = 0;
     for (std::size_t at = 0; at < segments.size(); ++at) {
@@ -36,7 +50,7 @@ void addSlots(std::map<std::uint64_t, IndexSlot>& slots, std::string_view key,
                 std::ranges::transform(std::span(segments).subspan(at + 1, after), std::back_inserter(frame.after),
                                        contextOf);
             }
-            (slot->second.*side).insert(*index);
+            (slot->second.*side)[*index].insert(kind);
         }
     }
 }
@@ -46,8 +60,8 @@ Chain shiftsFor(const IndexSlot& slot)
 {
     std::map<std::int64_t, std::vector<std::uint64_t>> byShift;
     auto target = slot.right.begin();
-    for (const std::uint64_t index : slot.left) {
-        byShift[static_cast<std::int64_t>(*target++) - static_cast<std::int64_t>(index)].push_back(index);
+    for (const auto& [index, kinds] : slot.left) {
+        byShift[static_cast<std::int64_t>((target++)->first) - static_cast<std::int64_t>(index)].push_back(index);
     }
     byShift.erase(0);
     std::vector<std::pair<std::int64_t, std::vector<std::uint64_t>>> runs(byShift.begin(), byShift.end());
@@ -96,13 +110,13 @@ std::optional<Found> findIndexShifts(const Pairing& pairing, const Monitor& moni
     const auto worth = [](const Found& found) {
         return std::pair(found.outcome.gain, found.chain.front().after.empty());
     };
-    for (const auto& [id, slot] : slots) {
+    for (auto& [id, slot] : slots) {
         monitor.throwIfCancelled();
-        if (slot.left.size() != slot.right.size() || slot.left == slot.right) {
-            continue;
+        if (slot.left.size() != slot.right.size()) {
+            slot = {slot.frame, withCounterparts(slot.left, slot.right), withCounterparts(slot.right, slot.left)};
         }
-        Found found{shiftsFor(slot)};
-        if (found.chain.size() > mostRules) {
+        Found found{slot.left.size() == slot.right.size() ? shiftsFor(slot) : Chain()};
+        if (found.chain.empty() || found.chain.size() > mostRules) {
             continue;
         }
         found.outcome = pairing.evaluate(found.chain);

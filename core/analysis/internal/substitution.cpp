@@ -97,6 +97,9 @@ std::string describeContext(std::span<const Substitution::Context> contexts)
 
 RenameRule Substitution::rule() const
 {
+    if (respelling) {
+        return respelling->rule;
+    }
     RuleSides sides;
     if (!atStart) {
         sides.addBoth("**");
@@ -121,6 +124,9 @@ RenameRule Substitution::rule() const
 
 std::string Substitution::title() const
 {
+    if (respelling) {
+        return respelling->title;
+    }
     const std::string old = joined(patternWords(removed, number));
     const std::string fresh = joined(patternWords(added, number));
     if (shift != 0) {
@@ -213,7 +219,7 @@ std::optional<Substitution> merged(const Substitution& a, const Substitution& b)
         return std::tuple(s.atStart, s.atEnd, s.removed, s.added, s.number, s.shift, s.indexes, s.before.size(),
                           s.after.size());
     };
-    if (frame(a) != frame(b)) {
+    if (frame(a) != frame(b) || a.respelling || b.respelling) {
         return std::nullopt;
     }
     Substitution both = a;

@@ -30,6 +30,13 @@ struct Substitution {
 
     Judgement judgement;
 
+    /// A change inside segments, which the fields above cannot express. It takes their place.
+    struct Respelling {
+        RenameRule rule;
+        std::string title;
+    };
+    std::optional<Respelling> respelling;
+
     RenameRule rule() const;
     std::string title() const;
     /// What wraps a model in the segments that the rule adds or removes. Empty if that is not known.

@@ -1,0 +1,100 @@
+#include "shardwright/analysis/explain.h"
+
+#include "command.h"
+#include "json_output.h"
+#include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
+#include "shardwright/save/save.h"
+#include "text_output.h"
+
+#include <fmt/format.h>
+
+namespace shardwright::cli {
+namespace {
+
+OrderedJson explanationJson(const Explanation& answer)
+{
+    const LoaderLog& log = answer.log;
+    OrderedJson json{{"loader", orNull(log.loader.name)},
+                     {"causes", OrderedJson::array()},
+                     {"notes", answer.notes},
+                     {"rules", rulesJson(answer.rules)}};
+    for (const Cause& cause : answer.causes) {
+        json["causes"].push_back(
+            {{"id", cause.id}, {"message", cause.message}, {"remedy", cause.remedy}, {"evidence", cause.evidence}});
+    }
+    json["missing"] = log.missing.keys;
+    json["unexpected"] = log.unexpected.keys;
+    json["shape_mismatches"] = OrderedJson::array();
+    for (const ShapeMismatch& mismatch : log.mismatches) {
+        json["shape_mismatches"].push_back(
+            {{"key", mismatch.key}, {"checkpoint", mismatch.checkpoint}, {"model", mismatch.model}});
+    }
+    json["shared"] = OrderedJson::array();
+    for (const std::vector<std::string>& set : log.shared) {
+        json["shared"].push_back(OrderedJson(set));
+    }
+    json["renames"] = objectJson(
+        std::vector<std::pair<std::string_view, std::string_view>>(answer.renames.begin(), answer.renames.end()));
+    return json;
+}
+
+void printExplanation(std::ostream& out, const Explanation& answer)
+{
+    if (!answer.log.isRecognised()) {
+        out << "Nothing recognised. The text has no message about keys or shapes from "
+            << listSome(knownLoaders(), knownLoaders().size()) << ".\n";
+        return;
+    }
+    out << describeLog(answer.log) << '\n';
+    for (const Cause& cause : answer.causes) {
+        printSuggestion(out, {.title = fmt::format("[{}] {}", cause.id, cause.message),
+                              .reason = cause.remedy,
+                              .evidence = cause.evidence});
+        for (Suggestion fix : cause.fixes) {
+            fix.title.insert(0, "Fix: ");
+            printSuggestion(out, fix);
+        }
+    }
+}
+
+} // namespace
+
+Action explainCommand(Arguments& arguments)
+{
+    struct Options {
+        std::string log;
+        std::string checkpoint;
+        std::string recipe;
+        bool json = false;
+    };
+    auto options = std::make_shared<Options>();
+    arguments.positional("LOG", options->log, "A file with the loader's error, or - for standard input");
+    arguments.option("--checkpoint", "PATH", options->checkpoint, "The checkpoint that failed, or a list of its keys");
+    arguments.option("--save-recipe", "FILE", options->recipe, "Save the fixes, for the apply command");
+    arguments.json(options->json);
+    arguments.footer("python load.py 2>&1 | shardwright-cli explain - --checkpoint model/ --save-recipe fix.json");
+
+    return [options](Console& console) {
+        const CheckpointPtr checkpoint = options->checkpoint.empty() ? nullptr : console.open(options->checkpoint);
+        const Explanation answer = explain(readLoaderLog(console.readInput(options->log, limits::logBytes)),
+                                           checkpoint.get(), console.monitor());
+        if (options->json) {
+            printJson(console.out(), explanationJson(answer));
+        } else {
+            printExplanation(console.out(), answer);
+        }
+        for (const std::string& note : answer.notes) {
+            console.note(note);
+        }
+        if (const Recipe recipe = answer.recipe(); !options->recipe.empty()) {
+            saveTextFile(options->recipe, recipeJson(recipe));
+            console.note(recipe.empty()
+                             ? fmt::format("No edit helps, so {} has no steps.", options->recipe)
+                             : fmt::format("Saved {} to {}", countOf(recipe.size(), "step"), options->recipe));
+        }
+        return exitDone;
+    };
+}
+
+} // namespace shardwright::cli

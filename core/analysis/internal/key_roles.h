@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// What a key's words say about the tensor behind it.
+namespace shardwright::roles {
+
+/// The key with 0 for each index, so that it is the same in all layers.
+std::string kindOf(std::string_view key);
+
+/// The key up to and including its first index. Empty if it has none.
+std::string_view layerOf(std::string_view key);
+
+bool isAdapterPart(std::string_view key);
+
+/// Also kohya's `.alpha`, which is only known by the company that it keeps.
+bool belongsToAdapter(std::string_view key);
+
+/// The module whose weight the key helps to store in quantized form. Empty if it does not.
+std::string_view quantizedModule(std::string_view key);
+
+bool isComputedBuffer(std::string_view key);
+
+/// A layer after the body that is made for one task.
+bool isTaskHead(std::string_view key);
+
+/// A token embedding or a language model's head, which have a row for each token.
+bool hasRowPerToken(std::string_view key);
+
+/// Where a tensor stands in a group that some code fuses into one.
+struct FusionRole {
+    /// As in "q, k and v".
+    std::string_view family;
+    std::size_t parts = 0;
+    /// Empty for the fused tensor.
+    std::optional<std::size_t> part;
+    /// The segment that names it.
+    std::string_view word;
+    /// What follows the segment: "weight" also for `in_proj_weight`.
+    std::string_view ending;
+};
+
+/// A key projection can be fused with q and v, or with v alone.
+std::vector<FusionRole> fusionRoles(std::string_view key);
+
+enum class Experts : std::uint8_t { None, Numbered, Stacked };
+Experts expertsIn(std::string_view key);
+
+} // namespace shardwright::roles

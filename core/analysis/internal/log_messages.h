@@ -1,0 +1,30 @@
+#pragma once
+
+#include "shardwright/analysis/loader_log.h"
+
+namespace shardwright::logs {
+
+/// One thing that a loader can say.
+struct Message {
+    enum class Says : std::uint8_t { Missing, Unexpected, Mismatch, Shared, Removed };
+    enum class Scope : std::uint8_t {
+        All,
+        First,          ///< The loader stops at its first fault.
+        AllAndNoOthers, ///< Keys of the other side would have been printed before this.
+    };
+
+    const Loader* loader = nullptr;
+    Says says = Says::Missing;
+    /// The words as printed. A space stands for any spacing, `~` for a few other words, and `'` for any quotation
+    /// mark. `<key>`, `<count>`, `<checkpoint>` and `<model>` capture a name, a number and two shapes. Without a
+    /// `<key>`, a list follows.
+    std::string_view words;
+    Scope scope = Scope::All;
+    /// An RE2 expression that the log must also hold, for words that other programs print too.
+    std::string_view context;
+};
+
+/// Where two match the same text, the earlier one counts.
+std::span<const Message> messages();
+
+} // namespace shardwright::logs

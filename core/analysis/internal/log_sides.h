@@ -1,0 +1,38 @@
+#pragma once
+
+#include "shardwright/analysis/explain.h"
+
+namespace shardwright::logs {
+
+/// A key of the checkpoint, and what the loader made of it.
+struct StoredKey {
+    enum class Fate : std::uint8_t {
+        Refused,
+        Accepted,
+        Undecided, ///< The log does not tell.
+        Implied,   ///< Neither the log nor a file names it, but it lies between layers that the log does name.
+    };
+
+    std::string name;
+    Fate fate = Fate::Undecided;
+    const Shape* shape = nullptr;
+    /// Set if the loader found another shape in the model.
+    const Shape* modelShape = nullptr;
+};
+
+/// The checkpoint and the model, as far as a log and the file together show them. It points into both.
+struct Sides {
+    /// The inner dictionary that was handed to the loader, as in "state_dict.". The names below are without it.
+    std::string scope;
+    std::vector<StoredKey> stored;
+    /// By the names that a file must have.
+    std::vector<std::string> wanted;
+    /// Refused names that stand for dictionaries and counters, and not for tensors.
+    std::vector<std::string> containers;
+    /// Null if there is none, or if it is not the one that the log speaks of.
+    const Checkpoint* checkpoint = nullptr;
+};
+
+Sides sidesOf(const LoaderLog& log, const Checkpoint* checkpoint);
+
+} // namespace shardwright::logs

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "shardwright/checkpoint/shape.h"
+
+namespace shardwright {
+
+/// What has to be known about a loader to read its complaints rightly.
+struct Loader {
+    std::string_view name;
+    /// It loads LoRA files, so adapter keys are no surprise to it.
+    bool loadsAdapters = false;
+    /// It prints names with an adapter's name in them, such as `.default`, which the file must not have.
+    bool addsAdapterName = false;
+    /// It prints names of its own, which need not be those in the file.
+    bool rewritesNames = false;
+    /// It prints dimensions in reverse of torch's order.
+    bool reversesShapes = false;
+};
+
+/// The keys that a log gives for one side, once each and in its order.
+struct LoggedKeys {
+    enum class Extent : std::uint8_t {
+        Unknown, ///< The log does not speak of this side.
+        Partial, ///< The list is cut off, or the loader stopped at its first fault.
+        Whole,
+    };
+
+    std::vector<std::string> keys;
+    Extent extent = Extent::Unknown;
+};
+
+struct ShapeMismatch {
+    std::string key;
+    /// In the order that the loader printed.
+    Shape checkpoint;
+    Shape model;
+};
+
+/// What a loader complained of.
+struct LoaderLog {
+    /// The model wants these, and did not get them.
+    LoggedKeys missing;
+    /// The checkpoint has these, and the model refused them.
+    LoggedKeys unexpected;
+    std::vector<ShapeMismatch> mismatches;
+    /// Names that a save took for one storage.
+    std::vector<std::vector<std::string>> shared;
+    /// The save went on without them, and `shared` has them all in one set.
+    bool sharedWereRemoved = false;
+    /// Of the first message that names a key. Its name is empty if there is none.
+    Loader loader;
+
+    bool isRecognised() const { return !loader.name.empty(); }
+};
+
+/// Reads text as people paste it. Throws only if it is past a limit.
+LoaderLog readLoaderLog(std::string bytes);
+
+/// The loaders whose messages are known.
+std::vector<std::string> knownLoaders();
+
+} // namespace shardwright

@@ -1,0 +1,83 @@
+#include "shardwright/open/open.h"
+#include "support/driver.h"
+#include "support/registry.h"
+
+#include <QClipboard>
+#include <QGuiApplication>
+#include <QMenu>
+
+namespace shardwright::test {
+
+class ExplainPageTest : public QObject {
+    Q_OBJECT
+
+    static void paste(Driver& user, const std::string& text)
+    {
+        QGuiApplication::clipboard()->setText(QString::fromStdString(text));
+        user.press(Qt::Key_V, Qt::ControlModifier);
+    }
+
+private Q_SLOTS:
+    void fromAPasteToASavedCheckpoint()
+    {
+        Driver user;
+        Shapes shapes = llamaShapes(2, "module.");
+        shapes["module.model.rotary.inv_freq"] = {2};
+        const Path bad = writeModel(user.scratch() / "bad", shapes, 2, llamaConfig());
+        paste(user, torchError(shapes, llamaShapes(2)));
+        VERIFY_CONTAINS(user.textIn("renamed"), "Remove the prefix module.");
+        VERIFY_CONTAINS(user.textIn("stale-buffers"), "nothing learned");
+
+        QMenu* menu = user.find<QPushButton>("checkpoint")->menu();
+        Q_EMIT menu->aboutToShow();
+        menu->actions().front()->trigger();
+        user.choose(bad);
+        user.click("previewAll");
+        VERIFY_CONTAINS(user.textIn("status"), "Drops 1 of 22");
+        user.click("apply");
+        VERIFY_CONTAINS(user.textIn("renamed"), "Applied");
+
+        user.click("save");
+        user.type("target", QString::fromStdString(user.scratch() / "fixed"));
+        user.click("save");
+        Contents expected = withoutPrefix(contentsOf(*openCheckpoint(bad)), "module.");
+        expected.erase("model.rotary.inv_freq");
+        QVERIFY(contentsOf(*openCheckpoint(user.scratch() / "fixed")) == expected);
+    }
+
+    void takesTheOpenCheckpointAndAVeryLongLog()
+    {
+        Driver user;
+        user.open({writeModel(user.scratch() / "deep", llamaShapes(90, "module."))});
+        user.click("explain");
+        paste(user, "It does not work.");
+        VERIFY_CONTAINS(user.textIn("notice"), "Nothing recognised");
+        paste(user, torchError(llamaShapes(90, "module."), llamaShapes(90)));
+        VERIFY_CONTAINS(user.textIn("renamed"), "813 keys");
+        user.click("apply");
+        VERIFY_CONTAINS(user.textIn("pending"), "Rename module.** → **");
+    }
+
+    void pairsTwoRowsInCompare()
+    {
+        Driver user;
+        const Shapes body{{"l.0.n.w", {2}}, {"l.1.n.w", {2}}};
+        Shapes left{{"l.0.foo.w", {4}}, {"l.1.foo.w", {4}}, {"l.0.bar.w", {4}}, {"l.1.bar.w", {4}}};
+        Shapes right{{"l.0.key.w", {4}}, {"l.1.key.w", {4}}, {"l.0.value.w", {4}}, {"l.1.value.w", {4}}};
+        left.insert(body.begin(), body.end());
+        right.insert(body.begin(), body.end());
+        user.open({writeModel(user.scratch() / "left", left), writeModel(user.scratch() / "right", right)});
+        user.clickRow("differences", "l.{0..1}.foo.w");
+        user.clickRow("differences", "l.{0..1}.value.w", Qt::ControlModifier);
+        user.click("pair");
+        VERIFY_CONTAINS(user.textIn("status"), "Renames 2 of 6");
+        user.click("apply");
+        VERIFY_CONTAINS(user.textIn("pending"), "**.foo.** → **.value.**");
+    }
+};
+
+REGISTER_TEST(ExplainPageTest)
+
+} // namespace shardwright::test
+
+#include "explain_test.moc"

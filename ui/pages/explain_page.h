@@ -1,0 +1,54 @@
+#pragma once
+
+#include "shardwright/analysis/explain.h"
+#include "shardwright/ui/document/opener.h"
+#include "shardwright/ui/pages/page.h"
+#include "shardwright/ui/widgets/log_edit.h"
+#include "shardwright/ui/widgets/parts.h"
+
+#include <QFrame>
+#include <QMenu>
+#include <QPushButton>
+#include <QVBoxLayout>
+
+namespace shardwright::ui {
+
+/// A loader's error, its cause and its fix.
+class ExplainPage : public Page {
+    Q_OBJECT
+
+public:
+    /// `document` is the checkpoint that failed. It may be null.
+    ExplainPage(Opener& opener, const DocumentPtr& document);
+
+    void setLog(const QString& text) { m_log->setLog(text); }
+    QString title() const override;
+    bool showsDocumentsAlone() const override { return false; }
+    void focusFilter() override { m_log->setFocus(); }
+
+private:
+    QWidget* makeLogCard();
+    void fillCheckpointMenu(QMenu& menu);
+    void openLog(const QString& path);
+    void openDocument(const QString& path);
+    void setDocument(const DocumentPtr& document);
+    void explainLog();
+    void showAnswer();
+    QWidget* makeHeadline();
+    QWidget* makeCause(const Cause& cause, bool& isFirstFix);
+    /// Those that are not pending yet.
+    Recipe remaining(const Recipe& steps) const;
+    void saveRecipe();
+
+    Opener& m_opener;
+    LogEdit* m_log = new LogEdit;
+    QPushButton* m_checkpoint = new QPushButton;
+    QFrame* m_pendingCard = makeCard();
+    PendingPanel* m_pending = new PendingPanel;
+    QVBoxLayout* m_answers = nullptr;
+    std::shared_ptr<const Explanation> m_answer = std::make_shared<Explanation>();
+    Job m_job;
+    Job m_fileJob;
+};
+
+} // namespace shardwright::ui
