@@ -22,6 +22,8 @@ if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
     # Designated initializers leave fields out on purpose.
     add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -Wnon-virtual-dtor
                         -Wno-missing-field-initializers)
+    # A fused multiply-add rounds once where the formats round twice.
+    add_compile_options(-ffp-contract=off)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # GCC 12 reports an overlap in every "literal" + std::string, and takes each file of a unity build for a header.

@@ -1,3 +1,5 @@
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(hwy REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PkgConfig REQUIRED)
 find_package(simdjson REQUIRED)
@@ -9,39 +11,60 @@ set(json nlohmann_json::nlohmann_json)
 
 # From the bottom up. Headers in an internal/ folder are not part of the library's interface.
 shardwright_layer(base USES fmt::fmt ${json} simdjson::simdjson TBB::tbb SOURCES
-    byte_reader.cpp byte_source.cpp error.cpp files.cpp files_posix.cpp monitor.cpp parallel.cpp text.cpp units.cpp
+    byte_reader.cpp byte_source.cpp error.cpp files.cpp files_posix.cpp in_place_posix.cpp journal.cpp monitor.cpp
+    parallel.cpp text.cpp units.cpp
     internal/json.cpp)
 
 shardwright_layer(keys ABOVE base USES fmt::fmt ${json} PkgConfig::re2 SOURCES
     key.cpp key_tree.cpp pattern.cpp rename_rule.cpp vocabulary.cpp internal/pattern_syntax.cpp)
 
 shardwright_layer(checkpoint ABOVE keys USES ${json} TBB::tbb SOURCES
-    architecture.cpp checkpoint.cpp config.cpp dtype.cpp filter.cpp joined_data.cpp shape.cpp tensor_data.cpp)
+    architecture.cpp checkpoint.cpp computation.cpp config.cpp dtype.cpp filter.cpp joined_data.cpp shape.cpp
+    tensor_data.cpp tiling.cpp views.cpp)
 
-shardwright_layer(formats ABOVE checkpoint USES fmt::fmt ${json} simdjson::simdjson PkgConfig::re2 ZLIB::ZLIB SOURCES
+shardwright_layer(numeric ABOVE checkpoint USES fmt::fmt hwy::hwy SOURCES
+    bit_stream.cpp scalar_kernels.cpp values.cpp vector_kernels.cpp)
+# Highway includes this file from itself. Unoptimised, each of its operations would be a call.
+set_source_files_properties(numeric/vector_kernels.cpp PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O2>)
+
+shardwright_layer(formats ABOVE numeric USES fmt::fmt ${json} simdjson::simdjson PkgConfig::re2 ZLIB::ZLIB
+    OpenSSL::Crypto SOURCES
     damage.cpp dtype_names.cpp file_names.cpp format.cpp
-    gguf/gguf.cpp
+    gguf/gguf.cpp gguf/writer.cpp
     index/shard_index.cpp
     key_list/key_list.cpp
-    mlc/mlc.cpp
+    mlc/mlc.cpp mlc/writer.cpp
     numpy/numpy.cpp
     outline/outline.cpp
     pickle/machine.cpp pickle/safety.cpp pickle/value.cpp
     safetensors/reader.cpp safetensors/writer.cpp
     torch/contents.cpp torch/distributed.cpp torch/rebuild.cpp torch/torch.cpp
-    zip/inflating_source.cpp zip/zip.cpp)
+    torch/nesting.cpp torch/pickler.cpp torch/writer.cpp
+    zip/inflating_source.cpp zip/writer.cpp zip/zip.cpp)
 
-shardwright_layer(open ABOVE formats USES fmt::fmt SOURCES
+shardwright_layer(quant ABOVE formats USES fmt::fmt ${json} SOURCES
+    awq_gptq.cpp bitsandbytes.cpp compressed_tensors.cpp fp8.cpp gguf.cpp gpt_oss.cpp mlc.cpp mlx.cpp
+    quantized.cpp schemes.cpp internal/groups.cpp internal/module.cpp)
+
+shardwright_layer(open ABOVE quant USES fmt::fmt SOURCES
     open.cpp internal/candidates.cpp internal/companions.cpp internal/pipeline.cpp
     internal/shard_sets.cpp internal/shards.cpp)
 
-shardwright_layer(edit ABOVE open USES fmt::fmt ${json} SOURCES
-    drop.cpp recipe.cpp rename.cpp select.cpp internal/consistency.cpp internal/step_fields.cpp)
+shardwright_layer(edit ABOVE open USES fmt::fmt ${json} Eigen3::Eigen PkgConfig::re2 SOURCES
+    cast.cpp dequantize.cpp drop.cpp fuse.cpp graft.cpp lora_to_peft.cpp merge_lora.cpp quantize.cpp
+    quantize_presets.cpp recipe.cpp rename.cpp reshape.cpp select.cpp set_values.cpp stack.cpp ties.cpp to_mlc.cpp
+    internal/consistency.cpp internal/declarations.cpp internal/layer_counts.cpp internal/lora_file.cpp internal/mlc_chat_config.cpp
+    internal/module_names.cpp internal/quantization_config.cpp internal/quantize_choice.cpp internal/step_fields.cpp
+    internal/surgery.cpp)
 
 shardwright_layer(save ABOVE edit USES fmt::fmt SOURCES
-    commit.cpp example.cpp plan.cpp internal/arrangement.cpp internal/target.cpp internal/write_files.cpp)
+    commit.cpp example.cpp export.cpp plan.cpp internal/arrangement.cpp internal/in_place.cpp internal/side_files.cpp
+    internal/stored_ties.cpp internal/target.cpp internal/transaction.cpp internal/weight_files.cpp
+    internal/write_files.cpp)
 
 shardwright_layer(analysis ABOVE save USES fmt::fmt OpenSSL::Crypto PkgConfig::re2 SOURCES
+    check_values.cpp heatmap.cpp quantize_preview.cpp statistics.cpp value_diff.cpp
     diff.cpp diff_tree.cpp explain.cpp hashes.cpp health.cpp loader_log.cpp pair_rule.cpp rule_inference.cpp
     shard_layout.cpp suggestions.cpp summary.cpp tensor_tree.cpp
     internal/check_adapter.cpp internal/check_completeness.cpp internal/check_config.cpp internal/check_names.cpp
@@ -50,7 +73,7 @@ shardwright_layer(analysis ABOVE save USES fmt::fmt OpenSSL::Crypto PkgConfig::r
     internal/substitution_search.cpp internal/respelling.cpp internal/rule_replay.cpp
     internal/log_lists.cpp internal/log_messages.cpp internal/log_text.cpp
     internal/causes_of_keys.cpp internal/causes_of_saving.cpp internal/causes_of_shapes.cpp internal/key_roles.cpp
-    internal/log_renames.cpp internal/log_sides.cpp)
+    internal/edit_search.cpp internal/log_renames.cpp internal/log_sides.cpp)
 
 add_library(shardwright_core INTERFACE)
 add_library(Shardwright::core ALIAS shardwright_core)

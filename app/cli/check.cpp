@@ -14,7 +14,8 @@
 namespace shardwright::cli {
 namespace {
 
-void printDiagnoses(std::ostream& out, const Checkpoint& checkpoint, std::span<const Diagnosis> diagnoses)
+void printDiagnoses(std::ostream& out, const Checkpoint& checkpoint, std::span<const Diagnosis> diagnoses,
+                    bool hasReadValues)
 {
     for (const DiagnosisGroup& group : groupDiagnoses(diagnoses)) {
         const Finding& finding = group.first->finding;
@@ -22,8 +23,9 @@ void printDiagnoses(std::ostream& out, const Checkpoint& checkpoint, std::span<c
                            printable(listSome(group.files)), printable(finding.message), printable(finding.remedy));
         if (!group.first->fix.empty()) {
             out << "  Fix: " << recipeCommand(group.first->fix, checkpoint.origin, suggestTarget(checkpoint)) << '\n';
-        } else if (!group.first->fixLabel.empty()) {
-            out << "  Fix: " << recipeCommand({}, checkpoint.origin, suggestTarget(checkpoint)) << '\n';
+        } else if (!group.first->fixLabel.empty() && finding.id != "interrupted-save") {
+            out << "  Fix: " << recipeCommand({}, checkpoint.origin, suggestTarget(checkpoint))
+                << (checkpoint.format == "torch" ? " --format safetensors\n" : "\n");
         }
         out << '\n';
     }
@@ -34,8 +36,10 @@ void printDiagnoses(std::ostream& out, const Checkpoint& checkpoint, std::span<c
             counts.push_back(countOf(static_cast<std::uint64_t>(count), severityName(severity)));
         }
     }
-    out << fmt::format("{}: {} in the headers and configs. The values were not read.\n",
-                       printable(openedWithin(checkpoint)), counts.empty() ? "no faults" : listSome(counts));
+    out << fmt::format("{}: {} in the headers{}\n", printable(openedWithin(checkpoint)),
+                       counts.empty() ? "no faults" : listSome(counts),
+                       hasReadValues ? ", configs and values."
+                                     : " and configs. The values were not read; --values does that.");
 }
 
 } // namespace
@@ -44,21 +48,28 @@ Action checkCommand(Arguments& arguments)
 {
     struct Options {
         std::string path;
+        bool values = false;
         bool json = false;
     };
     auto options = std::make_shared<Options>();
     arguments.path(options->path);
+    arguments.flag("--values", options->values,
+                   "Also read every value, for NaN, infinity, zeroed weights and duplicates");
     arguments.json(options->json);
     arguments.footer("Exit status: 0 if there are only notes, or nothing; 1 for a warning or an error.");
     return [options](Console& console) {
         const CheckpointPtr checkpoint = openCheckpoint(options->path, console.monitor());
-        const std::vector<Diagnosis> diagnoses = checkHealth(*checkpoint, console.monitor());
+        std::vector<Diagnosis> diagnoses = checkHealth(*checkpoint, console.monitor());
+        if (options->values) {
+            diagnoses =
+                checkValues(scanValues(checkpoint, {}, console.monitor()), std::move(diagnoses), console.monitor());
+        }
         if (options->json) {
             std::vector<Finding> findings;
             std::ranges::transform(diagnoses, std::back_inserter(findings), &Diagnosis::finding);
             printJson(console.out(), {{"findings", findingsJson(findings)}});
         } else {
-            printDiagnoses(console.out(), *checkpoint, diagnoses);
+            printDiagnoses(console.out(), *checkpoint, diagnoses, options->values);
         }
         return diagnoses.empty() || diagnoses.front().finding.severity == Severity::Note ? exitDone : exitFound;
     };

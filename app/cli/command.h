@@ -26,6 +26,7 @@ public:
     void option(const std::string& name, const std::string& placeholder, std::string& value, const std::string& help);
     void repeatable(const std::string& name, const std::string& placeholder, std::vector<std::string>& values,
                     const std::string& help);
+    void number(const std::string& name, std::uint64_t& value, const std::string& help);
     /// Shown under the options.
     void footer(const std::string& text);
 
@@ -50,5 +51,9 @@ Action diffCommand(Arguments& arguments);
 Action explainCommand(Arguments& arguments);
 Action renameCommand(Arguments& arguments);
 Action applyCommand(Arguments& arguments);
+Action untieCommand(Arguments& arguments);
+Action quantizeCommand(Arguments& arguments);
+Action recoverCommand(Arguments& arguments);
+Action statsCommand(Arguments& arguments);
 
 } // namespace shardwright::cli

@@ -1,3 +1,4 @@
+#include "shardwright/edit/cast.h"
 #include "writing.h"
 
 namespace shardwright::cli {
@@ -6,14 +7,22 @@ Action convertCommand(Arguments& arguments)
 {
     struct Options {
         std::string path;
+        std::string dtype;
         Writing writing;
     };
     auto options = std::make_shared<Options>();
     arguments.path(options->path);
+    arguments.option("--dtype", "NAME", options->dtype,
+                     "Cast the floating tensors: BF16, F16, F32, F64, F8_E4M3 or F8_E5M2");
     options->writing.declare(arguments);
-    arguments.footer("Every tensor keeps its name and its bytes, and the index is built anew from the shards.\n"
-                     "An output head that config.json ties is stored once; any other tie is stored under each name.");
-    return [options](Console& console) { return options->writing.run(console, options->path, {}); };
+    arguments.footer("Without --dtype or --format mlc, every tensor keeps its name and its bytes.\nThe index is built "
+                     "anew from the shards.\n"
+                     "In safetensors, an output head that config.json ties is stored once; any other tie is stored "
+                     "under each name.");
+    return [options](Console& console) {
+        return options->writing.run(console, options->path,
+                                    options->dtype.empty() ? Recipe() : Recipe{castStep({options->dtype})});
+    };
 }
 
 } // namespace shardwright::cli

@@ -1,6 +1,7 @@
 #include "command.h"
 #include "json_output.h"
 #include "shardwright/analysis/diff_tree.h"
+#include "shardwright/analysis/value_diff.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/save/save.h"
@@ -8,6 +9,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <ostream>
 
 namespace shardwright::cli {
@@ -41,6 +43,18 @@ OrderedJson diffJson(const Diff& diff)
     json["changed"] = std::move(changed);
     json["rules"] = rulesJson(diff.rules);
     json["renames"] = objectJson(renames);
+    if (diff.hasValues) {
+        json["values"] = OrderedJson::array();
+        json["uncompared"] = diff.uncompared;
+    }
+    for (const auto& [name, left, right, difference] : diff.values) {
+        if (!difference.isNone()) {
+            json["values"].push_back({{"name", name},
+                                      {"max_abs", difference.maxAbs},
+                                      {"rel_l2", difference.relativeL2},
+                                      {"cosine", difference.cosine}});
+        }
+    }
     return json;
 }
 
@@ -59,6 +73,29 @@ void printChanged(Console& console, const std::shared_ptr<const Diff>& diff)
     }
 }
 
+void printValues(std::ostream& out, const Diff& diff)
+{
+    constexpr std::size_t mostRows = 40;
+    std::vector<const ValuePair*> differing;
+    for (const ValuePair& pair : diff.values) {
+        differing.insert(differing.end(), pair.difference.isNone() ? 0 : 1, &pair);
+    }
+    std::ranges::stable_sort(differing, std::greater(),
+                             [](const ValuePair* pair) { return std::fmax(pair->difference.relativeL2, 0); });
+    Table table("lrrr");
+    table.add({"", "largest", "relative L2", "cosine"});
+    for (const ValuePair* pair : std::span(differing).first(std::min(mostRows, differing.size()))) {
+        table.add({pair->name, formatValue(pair->difference.maxAbs), formatPercent(pair->difference.relativeL2),
+                   std::isnan(pair->difference.cosine) ? "–" : fmt::format("{:.6f}", pair->difference.cosine)});
+    }
+    if (!differing.empty()) {
+        table.print(out, "    ");
+    }
+    if (differing.size() > mostRows) {
+        out << fmt::format("    and {} more; --json lists them all\n", groupDigits(differing.size() - mostRows));
+    }
+}
+
 void printDiff(Console& console, const std::shared_ptr<const Diff>& diff)
 {
     std::vector<std::string> counts;
@@ -70,15 +107,19 @@ void printDiff(Console& console, const std::shared_ptr<const Diff>& diff)
     Table heading("ll");
     heading.add({"Left (A)", diff->left->origin.string()});
     heading.add({"Right (B)", diff->right->origin.string()});
-    heading.add({"Keys", diff->hasDifferences() ? join(counts, ", ")
-                                                : "no differences in " + countOf(diff->rows.size(), "key") +
-                                                      "; values were not compared"});
+    heading.add({"Keys", diff->hasDifferences()
+                             ? join(counts, ", ")
+                             : "no differences in " + countOf(diff->rows.size(), "key") +
+                                   (diff->hasValues ? " or in their values" : "; values were not compared")});
     heading.print(console.out());
-    for (Suggestion& suggestion : suggestFor(*diff)) {
-        if (suggestion.state == DiffState::Shape) {
+    for (Suggestion& suggestion : suggestFor(*diff, console.monitor())) {
+        if (suggestion.state == DiffState::Shape || suggestion.state == DiffState::Values) {
             suggestion.evidence.clear(); // The table below has them, with their shapes.
         }
         printSuggestion(console.out(), suggestion);
+        if (suggestion.state == DiffState::Values) {
+            printValues(console.out(), *diff);
+        }
     }
     printChanged(console, diff);
 }
@@ -91,21 +132,38 @@ Action diffCommand(Arguments& arguments)
         std::string left;
         std::string right;
         std::string recipe;
+        bool values = false;
         bool json = false;
     };
     auto options = std::make_shared<Options>();
     arguments.positional("A", options->left, "The checkpoint to fix");
     arguments.positional("B", options->right, "The reference: a checkpoint, an index, a key list or an outline");
-    arguments.option("--save-recipe", "FILE", options->recipe, "Save the suggested renames, for the apply command");
+    arguments.option("--save-recipe", "FILE", options->recipe,
+                     "Save the suggested edits, for the apply command; they drop nothing");
+    arguments.flag("--values", options->values, "Also compare the values, and pair tensors by their content");
     arguments.json(options->json);
-    arguments.footer("Exit status: 0 if the two have the same keys, shapes and dtypes; 1 if not.");
+    arguments.footer("Exit status: 0 if the two have the same keys, shapes and dtypes, and with --values the same "
+                     "values; 1 if not.");
     return [options](Console& console) {
         const CheckpointPtr left = console.open(options->left);
+        Diff keys = diffCheckpoints(left, console.open(options->right), console.monitor());
         const auto diff =
-            std::make_shared<const Diff>(diffCheckpoints(left, console.open(options->right), console.monitor()));
+            std::make_shared<const Diff>(options->values ? withValues(keys, console.monitor()) : std::move(keys));
+        if (!diff->uncompared.empty()) {
+            const std::string cause =
+                fmt::format("The values of {} are absent on one side, or are not decoded, so they were not compared.",
+                            listSome(diff->uncompared));
+            if (diff->values.empty()) {
+                throw Error({.code = ErrorCode::NoData,
+                             .cause = cause,
+                             .remedy = "Compare the weights themselves, or leave out --values."});
+            }
+            console.note(cause);
+        }
         if (!options->recipe.empty()) {
-            saveTextFile(options->recipe, recipeJson(diff->recipe()));
-            console.note(fmt::format("Saved {} to {}", countOf(diff->rules.size(), "step"), options->recipe));
+            const Recipe recipe = fixesIn(suggestFor(*diff, console.monitor()));
+            saveTextFile(options->recipe, recipeJson(recipe));
+            console.note(fmt::format("Saved {} to {}", countOf(recipe.size(), "step"), options->recipe));
         }
         if (options->json) {
             printJson(console.out(), diffJson(*diff));

@@ -51,6 +51,9 @@ void printExplanation(std::ostream& out, const Explanation& answer)
         printSuggestion(out, {.title = fmt::format("[{}] {}", cause.id, cause.message),
                               .reason = cause.remedy,
                               .evidence = cause.evidence});
+        if (cause.furtherStep == "quantize") {
+            out << "  For FP8: shardwright-cli quantize ORIGINAL --scheme fp8 -o OUT\n";
+        }
         for (Suggestion fix : cause.fixes) {
             fix.title.insert(0, "Fix: ");
             printSuggestion(out, fix);

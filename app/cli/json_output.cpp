@@ -21,6 +21,7 @@ OrderedJson infoJson(const Checkpoint& checkpoint)
                      {"parameters", orNull(summary.parameters)},
                      {"bytes", orNull(summary.bytes)},
                      {"quantization", summary.quantization},
+                     {"bits_per_weight", orNull(summary.bitsPerWeight())},
                      {"adapter", nullptr},
                      {"dtypes", OrderedJson::array()},
                      {"shards", OrderedJson::array()}};

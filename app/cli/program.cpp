@@ -22,11 +22,15 @@ constexpr auto commandEntries = std::to_array<CommandEntry>({
     {"ls", "List the tensors; with --json, print an outline", lsCommand},
     {"tree", "Show the tensors as a tree, with identical layers folded", treeCommand},
     {"check", "Say what is wrong with a checkpoint, and what to do about it", checkCommand},
-    {"diff", "Compare keys, shapes and dtypes, and suggest the renames from A to B", diffCommand},
+    {"stats", "Give exact statistics of each tensor's values", statsCommand},
+    {"diff", "Compare two checkpoints, and suggest the edits from A to B", diffCommand},
     {"explain", "Read a loader's error, and give the cause and the fix", explainCommand},
     {"rename", "Rename tensors by a pattern, and save the result", renameCommand},
     {"apply", "Run the steps of a recipe, and save the result", applyCommand},
-    {"convert", "Save as safetensors, reshard, or rebuild the index", convertCommand},
+    {"untie", "Give tied tensors their own values, and save the result", untieCommand},
+    {"quantize", "Quantize the weights from disk to disk", quantizeCommand},
+    {"convert", "Change the format, the dtype or the shards, and rebuild the index", convertCommand},
+    {"recover", "Finish or undo a save that was interrupted", recoverCommand},
 });
 
 constexpr const char* programFooter = R"(Fix a checkpoint whose keys do not match a reference:
@@ -58,6 +62,13 @@ void Arguments::repeatable(const std::string& name, const std::string& placehold
                            const std::string& help)
 {
     m_app.add_option(name, values, help)->type_name(placeholder)->allow_extra_args(false);
+}
+
+void Arguments::number(const std::string& name, std::uint64_t& value, const std::string& help)
+{
+    m_app.add_option(name, value, help)
+        ->type_name("N")
+        ->check(CLI::Range(std::uint64_t{1}, std::uint64_t{1} << 40).description(""));
 }
 
 void Arguments::footer(const std::string& text)

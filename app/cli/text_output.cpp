@@ -77,7 +77,9 @@ void printInfo(std::ostream& out, const Checkpoint& checkpoint)
                               : "unknown");
     add("Tensors", groupDigits(checkpoint.tensors.size()));
     add("Dtypes", join(dtypes, ", "));
-    add("Quantization", join(summary.quantization, ", "));
+    const auto bits = summary.quantization.empty() ? std::nullopt : summary.bitsPerWeight();
+    add("Quantization",
+        join(summary.quantization, ", ") + (bits ? fmt::format("; {:.2f} bits per weight", *bits) : ""));
     add("Shards", checkpoint.shards.empty() ? "" : groupDigits(checkpoint.shards.size()));
     facts.print(out);
 

@@ -12,10 +12,13 @@ void addBranches(Table& table, const TensorTree& tree, KeyTree::NodeId parent, c
     for (std::uint32_t row = 0; row < keys.childCount(parent); ++row) {
         const KeyTree::NodeId node = keys.child(parent, row);
         const bool isLeaf = keys.isLeaf(node);
+        const std::optional<std::uint32_t> index = tree.totals[node].weight;
+        const QuantizedWeight* weight = index ? &tree.weights[*index] : nullptr;
         table.add({indent + std::string(keys.label(node)) +
                        (keys.repeat(node) > 1 ? "  ×" + groupDigits(keys.repeat(node)) : ""),
-                   isLeaf ? shapeText(tree.firstTensor(node).shape) : "",
-                   isLeaf ? dtypeText(tree.totals[node].dtype) : "", bytesText(tree.totals[node].bytes)});
+                   isLeaf ? shapeText(tree.firstTensor(node).shape) : shapeText(weight ? weight->shape : std::nullopt),
+                   isLeaf ? dtypeText(tree.totals[node].dtype) : std::string(weight ? weight->scheme : ""),
+                   bytesText(tree.totals[node].bytes)});
         addBranches(table, tree, node, indent + "  ");
     }
 }

@@ -9,19 +9,21 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <ostream>
 
 namespace shardwright::cli {
 namespace {
 
-/// One example of each kind of renamed key.
+/// One example of each kind of changed tensor.
 void printRenames(std::ostream& out, const Checkpoint& checkpoint)
 {
     constexpr std::size_t mostRows = 20;
     std::vector<std::string_view> names;
     std::vector<const Tensor*> renamed;
     for (const TensorPtr& tensor : checkpoint.tensors) {
-        if (tensor->original && tensor->original->name != tensor->name) {
+        if (tensor->original && (tensor->original->name != tensor->name || tensor->original->data != tensor->data)) {
             names.emplace_back(tensor->name);
             renamed.push_back(tensor.get());
         }
@@ -30,7 +32,13 @@ void printRenames(std::ostream& out, const Checkpoint& checkpoint)
     Table table("llll");
     for (std::uint32_t key = 0, rows = 0; key < names.size() && rows < mostRows; ++key) {
         if (const auto like = tree.members(tree.leafOf(key)); like.front().begin == key) {
-            table.add({renamed[key]->original->name, "→", renamed[key]->name,
+            const auto describe = [&](const Tensor& tensor) {
+                const bool isReshaped = renamed[key]->original->data != renamed[key]->data;
+                return isReshaped
+                           ? fmt::format("{} {} {}", tensor.name, dtypeText(tensor.dtype), shapeText(tensor.shape))
+                           : tensor.name;
+            };
+            table.add({describe(*renamed[key]->original), "→", describe(*renamed[key]),
                        like.size() > 1 ? fmt::format("and {} like it", groupDigits(like.size() - 1)) : ""});
             ++rows;
         }
@@ -40,47 +48,108 @@ void printRenames(std::ostream& out, const Checkpoint& checkpoint)
 
 } // namespace
 
-void Writing::declare(Arguments& arguments)
+void Writing::declare(Arguments& arguments, std::string* scheme)
 {
-    arguments.option("-o,--output", "OUT", m_output, "A new folder, or one file if it ends in .safetensors");
+    m_quantizeScheme = scheme;
+    if (scheme) {
+        arguments.option("--scheme", "NAME", *scheme, "One of the schemes below");
+    }
+    arguments.option("-o,--output", "OUT", m_output,
+                     "A new folder, or one file if it ends in .safetensors, .gguf, .pt, .pth, .bin or .ckpt");
+    arguments.flag("--in-place", m_inPlace, "Replace the checkpoint's own files, all or nothing");
     arguments.flag("--dry-run", m_dryRun, "Show the result, and write nothing");
     arguments.flag("--force", m_force, "Replace the checkpoint at OUT; other files there are kept");
-    arguments.option("--format", "NAME", m_format, "The format to write: safetensors");
+    arguments.option("--format", "NAME", m_format,
+                     "safetensors, torch, gguf or mlc; without it, what OUT's name says, or the source's");
+    if (!scheme) {
+        arguments.option("--scheme", "NAME", m_mlc.scheme, "With --format mlc: " + join(mlcSchemes(), ", "));
+    }
+    arguments.option("--conv-template", "NAME", m_mlc.conversationTemplate,
+                     "For MLC: " + join(mlcTemplates(), ", ") + ", or a JSON file");
+    arguments.number("--context-window-size", m_mlc.contextWindowSize, "For MLC; without it, max_position_embeddings");
     arguments.option("--max-shard-size", "SIZE", m_maxShardSize,
                      "Reshard, as in 5GB; without it, tensors stay in their shards");
     arguments.json(m_json);
 }
 
-int Writing::run(Console& console, const std::string& path, const Recipe& recipe) const
+SaveOptions Writing::saveOptions() const
 {
-    if (m_output.empty() != m_dryRun) {
-        throw Error({.cause = "Give exactly one of -o and --dry-run.",
-                     .remedy = "-o OUT saves a copy, and --dry-run only shows the result."});
+    if (std::ranges::count(std::array{!m_output.empty(), m_inPlace, m_dryRun}, true) != 1) {
+        throw Error(
+            {.cause = "Give exactly one of -o, --in-place and --dry-run.",
+             .remedy =
+                 "-o OUT saves a copy, --in-place replaces the checkpoint, and --dry-run only shows the result."});
     }
-    if (!m_format.empty() && m_format != "safetensors") {
-        throw Error({.code = ErrorCode::Unsupported,
-                     .cause = "Shardwright does not write the format " + m_format + ".",
-                     .remedy = "Use --format safetensors."});
+    if (m_quantizeScheme && m_quantizeScheme->empty()) {
+        throw Error({.cause = "Give a --scheme.", .remedy = "See 'shardwright-cli quantize --help' for the schemes."});
     }
-    const SaveOptions options{.target = m_output, .maxShardBytes = parseBytes(m_maxShardSize), .replace = m_force};
+    SaveOptions options{m_output, parseBytes(m_maxShardSize), m_force, m_format, m_inPlace};
     if (!m_maxShardSize.empty() && options.maxShardBytes.value_or(0) == 0) {
         throw Error({.cause = m_maxShardSize + " is not a shard size.", .remedy = "Write it like 5GB or 500MB."});
     }
-    StepResult result = applyRecipe(recipe, console.open(path), console.monitor());
+    return options;
+}
+
+void Writing::addConversion(Recipe& recipe, const Checkpoint& source, std::string_view format) const
+{
+    MlcOptions mlc = m_mlc;
+    const bool hasOptions = !mlc.scheme.empty() || !mlc.conversationTemplate.empty() || mlc.contextWindowSize > 0;
+    const bool isQuantizing = m_quantizeScheme && std::ranges::count(mlcSchemes(), *m_quantizeScheme) > 0;
+    if ((format != "mlc" && !isQuantizing) || source.format == "mlc") {
+        if (hasOptions) {
+            throw Error({.cause = "--scheme, --conv-template and --context-window-size are for converting to MLC.",
+                         .remedy = "Add --format mlc to a model that is not in that format. For other schemes, use the "
+                                   "quantize command."});
+        }
+        return;
+    }
+    if (isQuantizing) { // The weights are fused before they are quantized.
+        mlc.scheme = contains(*m_quantizeScheme, "f16") ? "q0f16" : "q0f32";
+        if (hasOptions) {
+            recipe.insert(recipe.begin(), mlcStep(mlc));
+        }
+    } else if (hasOptions || std::ranges::none_of(recipe, [](const StepPtr& step) {
+                   return contains(step->toJson(), "\"to-mlc\"") || contains(step->toJson(), "\"q4f");
+               })) {
+        mlc.scheme = mlc.scheme.empty() ? "q0f16" : mlc.scheme;
+        recipe.push_back(mlcStep(mlc));
+    }
+}
+
+int Writing::run(Console& console, const std::string& path, const Recipe& recipe) const
+{
+    return run(console, path, [&](const CheckpointPtr&) { return recipe; });
+}
+
+int Writing::run(Console& console, const std::string& path,
+                 const std::function<Recipe(const CheckpointPtr&)>& makeRecipe) const
+{
+    SaveOptions options = saveOptions();
+    const CheckpointPtr source = console.open(path);
+    Recipe recipe = makeRecipe(source);
+    addConversion(recipe, *source, options.format);
+    StepResult result = applyRecipe(recipe, source, console.monitor());
+    options.format = options.format.empty() ? usualFormat(*result.checkpoint, options.target) : options.format;
+
+    OrderedJson output;
+    std::vector<std::string> warnings;
     if (!m_dryRun) {
         const SavePlan plan = planSave(*result.checkpoint, options);
-        save(plan, console.monitor());
+        warnings = save(plan, console.monitor());
+        output = plan.result.string();
         result.notes.insert(result.notes.end(), plan.notes.begin(), plan.notes.end());
         if (!m_json) {
             console.out() << fmt::format(
-                "{}Wrote {} ({}) to {}\n",
+                "{}Wrote {} ({}) {} {}\n",
                 recipe.empty() ? "" : fmt::format("Changed {}. ", countOf(result.changedTensors, "tensor")),
-                countOf(plan.files.size(), "file"), formatBytes(plan.bytes), printable(plan.target.string()));
+                countOf(plan.files.size(), "file"), formatBytes(plan.bytes), m_inPlace ? "in" : "to",
+                printable(plan.target.string()));
         }
     }
     if (m_json) {
         OrderedJson json = infoJson(*checkpointAsSaved(*result.checkpoint, options));
-        json["output"] = m_dryRun ? OrderedJson() : OrderedJson(absolutePath(m_output).string());
+        json["output"] = output;
+        json["warnings"] = warnings;
         json["changed"] = result.changedTensors;
         json["notes"] = result.notes;
         printJson(console.out(), json);
@@ -93,6 +162,9 @@ int Writing::run(Console& console, const std::string& path, const Recipe& recipe
     }
     for (const std::string& note : result.notes) {
         console.note(note);
+    }
+    for (const std::string& warning : warnings) {
+        console.errors() << "warning: " << printable(warning) << '\n';
     }
     return exitDone;
 }

@@ -1,5 +1,6 @@
 #include "shardwright/analysis/diff.h"
 
+#include "shardwright/analysis/internal/diff_rows.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/keys/key.h"
 
@@ -34,7 +35,8 @@ DiffStates statesOf(const Tensor* left, const Tensor* right)
 
 std::string_view diffStateName(DiffState state)
 {
-    constexpr std::array<std::string_view, 6> names{"renamed", "only left", "only right", "shape", "dtype", "same"};
+    constexpr std::array<std::string_view, 7> names{"renamed", "only left", "only right", "shape",
+                                                    "dtype",   "same",      "values"};
     return names[static_cast<std::size_t>(state)];
 }
 
@@ -75,24 +77,31 @@ Diff diffCheckpoints(CheckpointPtr left, CheckpointPtr right, const Monitor& mon
     for (std::size_t i = 0; i < inference.names.size(); ++i) {
         leftRows.push_back({.left = diff.left->tensors[i].get(), .name = std::move(inference.names[i])});
     }
+    diff.rows = mergeDiffRows(std::move(leftRows), *diff.right);
+    return diff;
+}
+
+std::vector<DiffRow> mergeDiffRows(std::vector<DiffRow> leftRows, const Checkpoint& right)
+{
     if (!std::ranges::is_sorted(leftRows, naturalLess, &DiffRow::name)) {
         std::ranges::sort(leftRows, naturalLess, &DiffRow::name);
     }
-    diff.rows.reserve(std::max(leftRows.size(), diff.right->tensors.size()));
+    std::vector<DiffRow> rows;
+    rows.reserve(std::max(leftRows.size(), right.tensors.size()));
     auto next = leftRows.begin();
-    for (const TensorPtr& tensor : diff.right->tensors) {
+    for (const TensorPtr& tensor : right.tensors) {
         while (next != leftRows.end() && naturalLess(next->name, tensor->name)) {
-            diff.rows.push_back(std::move(*next++));
+            rows.push_back(std::move(*next++));
         }
         const bool isPaired = next != leftRows.end() && next->name == tensor->name;
-        diff.rows.push_back(isPaired ? std::move(*next++) : DiffRow{.name = tensor->name});
-        diff.rows.back().right = tensor.get();
+        rows.push_back(isPaired ? std::move(*next++) : DiffRow{.name = tensor->name});
+        rows.back().right = tensor.get();
     }
-    std::move(next, leftRows.end(), std::back_inserter(diff.rows));
-    for (DiffRow& row : diff.rows) {
+    std::move(next, leftRows.end(), std::back_inserter(rows));
+    for (DiffRow& row : rows) {
         row.states = statesOf(row.left, row.right);
     }
-    return diff;
+    return rows;
 }
 
 std::vector<std::string_view> namesOnlyIn(const Checkpoint& checkpoint, const Checkpoint& other)

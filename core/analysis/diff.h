@@ -7,10 +7,11 @@
 
 namespace shardwright {
 
-enum class DiffState : std::uint8_t { Renamed, OnlyLeft, OnlyRight, Shape, DType, Same };
+enum class DiffState : std::uint8_t { Renamed, OnlyLeft, OnlyRight, Shape, DType, Same, Values };
 
 inline constexpr std::array allDiffStates{DiffState::Renamed, DiffState::OnlyLeft, DiffState::OnlyRight,
-                                          DiffState::Shape,   DiffState::DType,    DiffState::Same};
+                                          DiffState::Shape,   DiffState::DType,    DiffState::Same,
+                                          DiffState::Values};
 
 std::string_view diffStateName(DiffState state);
 
@@ -35,6 +36,28 @@ struct DiffRow {
     /// The name after the suggested rules.
     std::string name;
     DiffStates states;
+    /// A position in the diff's values, if they were compared. A quantized weight has it on the row of its codes.
+    std::optional<std::size_t> values;
+};
+
+/// The first two are infinite where one side is finite and the other is not.
+struct ValueDifference {
+    double maxAbs = 0;
+    /// The norm of the difference over that of the left side.
+    double relativeL2 = 0;
+    double cosine = 1;
+
+    bool isNone() const { return maxAbs == 0; }
+};
+
+/// Two logical tensors of one shape.
+struct ValuePair {
+    /// As the left side has it.
+    std::string name;
+    /// Null for a type that is not decoded. Then the figures are NaN if the bytes differ.
+    DataPtr left;
+    DataPtr right;
+    ValueDifference difference;
 };
 
 /// Two checkpoints side by side, paired through the rules that would bring the left keys to the right ones.
@@ -44,6 +67,13 @@ struct Diff {
     /// In natural order of their names.
     std::vector<DiffRow> rows;
     std::vector<InferredRule> rules;
+    /// The rest is filled in by `withValues`.
+    bool hasValues = false;
+    /// Names after the rules, and the right names of the same bytes.
+    std::vector<std::pair<std::string, std::string>> contentPairs;
+    std::vector<ValuePair> values;
+    /// Pairs whose values are absent on a side.
+    std::vector<std::string> uncompared;
 
     std::size_t count(DiffState state) const;
     bool hasDifferences() const { return count(DiffState::Same) != rows.size(); }

@@ -132,6 +132,16 @@ DiffTree buildDiffTree(std::shared_ptr<const Diff> diff, const DiffTreeOptions& 
     tree.keys = KeyTree(names, signatures, options.layout);
     tree.states.resize(tree.keys.size());
     tree.firstLeft.resize(tree.keys.size(), DiffTree::noKey);
+    tree.worstValues.resize(tree.diff->hasValues ? tree.keys.size() : 0);
+    const auto takeWorse = [&](KeyTree::NodeId node, std::optional<std::size_t> pair) {
+        const auto figure = [&](std::optional<std::size_t> each) {
+            return each ? std::fmax(tree.diff->values[*each].difference.relativeL2, 0) : -1;
+        };
+        tree.worstValues[node] = figure(pair) > figure(tree.worstValues[node]) ? pair : tree.worstValues[node];
+    };
+    for (std::uint32_t key = 0; key < tree.positions.size() && tree.diff->hasValues; ++key) {
+        takeWorse(tree.keys.leafOf(key), tree.row(key).values);
+    }
     for (auto node = static_cast<KeyTree::NodeId>(tree.keys.size() - 1); node != KeyTree::root; --node) {
         if (tree.keys.isLeaf(node)) {
             tree.states[node] = tree.firstRow(node).states;
@@ -139,6 +149,9 @@ DiffTree buildDiffTree(std::shared_ptr<const Diff> diff, const DiffTreeOptions& 
         }
         const KeyTree::NodeId parent = tree.keys.parent(node);
         tree.states[parent].add(tree.states[node]);
+        if (tree.diff->hasValues) {
+            takeWorse(parent, tree.worstValues[node]);
+        }
         tree.firstLeft[parent] = std::min(tree.firstLeft[parent], tree.firstLeft[node]);
     }
     return tree;

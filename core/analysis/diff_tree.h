@@ -24,6 +24,9 @@ struct DiffTree {
     /// For each node, the first key under it that has a left tensor. `noKey` if none has.
     std::vector<std::uint32_t> firstLeft;
 
+    /// For each node, the most different pair under it, as a position in the diff's values. Empty if those were not
+    /// compared.
+    std::vector<std::optional<std::size_t>> worstValues;
     static constexpr std::uint32_t noKey = UINT32_MAX;
 
     const DiffRow& row(std::uint32_t key) const { return diff->rows[positions[key]]; }

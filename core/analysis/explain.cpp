@@ -1,7 +1,9 @@
 #include "shardwright/analysis/explain.h"
 
 #include "shardwright/analysis/internal/causes.h"
+#include "shardwright/analysis/internal/edit_search.h"
 #include "shardwright/analysis/internal/log_renames.h"
+#include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/keys/key.h"
@@ -10,6 +12,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <deque>
 #include <unordered_set>
 
 namespace shardwright {
@@ -150,6 +154,68 @@ std::optional<Cause> guessFromMissingAdapter(const logs::Sides& sides)
     return cause;
 }
 
+/// The checkpoint as the loader saw it, or else as much of it as the log shows.
+CheckpointPtr checkpointIn(const logs::Sides& sides)
+{
+    if (sides.checkpoint) {
+        return std::make_shared<Checkpoint>(*sides.checkpoint);
+    }
+    auto named = std::make_shared<Checkpoint>();
+    for (const StoredKey& key : sides.stored) {
+        named->tensors.push_back(std::make_shared<Tensor>(
+            Tensor{key.name, DType::named("F32"), key.shape ? std::optional(*key.shape) : std::nullopt}));
+    }
+    sortTensors(named->tensors);
+    return named;
+}
+
+/// Adds to each cause the edits that are for it.
+void addEdits(std::vector<Cause>& causes, const Explanation& answer, const logs::Sides& sides, const Monitor& monitor)
+{
+    const auto causeOf = [&](FoundEdit::Kind kind) {
+        constexpr std::array<std::string_view, 4> ids{"tied", "fused", "different-architecture", "resized"};
+        return std::ranges::find(causes, ids.at(static_cast<std::size_t>(kind)), &Cause::id);
+    };
+    if (std::ranges::all_of(std::array{FoundEdit::Kind::Untie, FoundEdit::Kind::Regroup, FoundEdit::Kind::Resize},
+                            [&](auto kind) { return causeOf(kind) == causes.end(); }) &&
+        answer.log.mismatches.empty()) {
+        return;
+    }
+    Shortfall shortfall{.isWhole = answer.log.missing.extent == LoggedKeys::Extent::Whole};
+    try {
+        shortfall.checkpoint = applyRecipe(answer.recipe(), checkpointIn(sides), monitor).checkpoint;
+    } catch (const Error&) {
+        monitor.throwIfCancelled();
+        return; // Applying the renames will tell the user why.
+    }
+    std::deque<std::string> names;
+    std::deque<Shape> shapes;
+    for (const std::string& name : sides.wanted) {
+        if (!shortfall.checkpoint->find(names.emplace_back(sides.scope + name))) {
+            shortfall.missing.push_back({names.back()});
+        }
+    }
+    for (const ShapeMismatch& mismatch : answer.log.mismatches) {
+        shapes.push_back(answer.log.loader.reversesShapes ? Shape(mismatch.model.rbegin(), mismatch.model.rend())
+                                                          : mismatch.model);
+        shortfall.misshapen.push_back({names.emplace_back(sides.scope + mismatch.key), &shapes.back()});
+    }
+    std::ranges::transform(shortfall.checkpoint->tensors, std::back_inserter(shortfall.extra),
+                           [](const TensorPtr& tensor) { return std::string_view(tensor->name); });
+    for (FoundEdit& edit : findEdits(shortfall, monitor)) {
+        // Shapes of a smaller model can look transposed by chance, but then others differ too.
+        const bool isChance = edit.kind == FoundEdit::Kind::Transpose && edit.made.size() < shortfall.misshapen.size();
+        const auto cause = causeOf(edit.kind);
+        if (cause == causes.end() || isChance || (edit.kind == FoundEdit::Kind::Resize && !sides.checkpoint)) {
+            continue;
+        }
+        if (edit.kind == FoundEdit::Kind::Transpose) {
+            cause->remedy = "They are transposed, as between GPT-2's Conv1D and a Linear, or between Flax and torch.";
+        }
+        cause->fixes.push_back(std::move(edit.suggestion));
+    }
+}
+
 std::vector<std::string> notesOn(const LoaderLog& log, const logs::Sides& sides, const Checkpoint* checkpoint)
 {
     std::vector<std::string> notes;
@@ -174,8 +240,9 @@ Recipe Explanation::recipe() const
     Recipe steps;
     for (const Cause& cause : causes) {
         for (const Suggestion& fix : cause.fixes) {
-            std::ranges::copy_if(fix.steps, std::back_inserter(steps),
-                                 [&](const StepPtr& step) { return std::ranges::count(steps, step) == 0; });
+            std::ranges::copy_if(fix.steps, std::back_inserter(steps), [&](const StepPtr& step) {
+                return cause.id != "resized" && std::ranges::count(steps, step) == 0;
+            });
         }
     }
     return steps;
@@ -209,6 +276,7 @@ Explanation explain(LoaderLog log, const Checkpoint* checkpoint, const Monitor& 
     }
     // The other fixes name keys as they are after the renames.
     const Recipe renaming = answer.recipe();
+    addEdits(verdict.causes, answer, sides, monitor);
     for (Cause& cause : verdict.causes) {
         for (Suggestion& fix : cause.fixes) {
             fix.steps.insert(fix.steps.begin(), renaming.begin(), renaming.end());

@@ -15,6 +15,8 @@ struct Cause {
     std::vector<std::string> evidence;
     /// The edits that would help, in order. Empty if none does.
     std::vector<Suggestion> fixes;
+    /// The op of a step that would help on another checkpoint, or that needs choices. Empty if there is none.
+    std::string furtherStep;
 };
 
 struct Explanation {
@@ -28,7 +30,7 @@ struct Explanation {
     /// What limits the answer, such as a cut-off list.
     std::vector<std::string> notes;
 
-    /// The steps of all fixes, each once.
+    /// The steps of all fixes, each once. Those that would lose trained values are left out.
     Recipe recipe() const;
 };
 

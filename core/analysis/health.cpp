@@ -17,7 +17,7 @@ constexpr std::array allChecks{checks::emptyFile,      checks::emptyTensors,    
                                checks::nesting,        checks::wrappers,         checks::layers,
                                checks::tiedHead,       checks::configSizes,      checks::adapterRank,
                                checks::configEncoding, checks::incompleteLayers, checks::missingExperts,
-                               checks::peftNames,      checks::loraPairs};
+                               checks::peftNames,      checks::loraPairs,        checks::quantizedParts};
 
 /// A finding about tensors that cannot be read follows them through renames, and goes when they are dropped.
 void addUnreadable(const Checkpoint& checkpoint, Finding finding, checks::Diagnoses& found)
@@ -44,6 +44,8 @@ void addFindingsOfOpening(const Checkpoint& checkpoint, checks::Diagnoses& found
     for (const Finding& finding : checkpoint.findings) {
         if (finding.id == "no-data" || finding.id == "unread-tensor") {
             addUnreadable(checkpoint, finding, found);
+        } else if (finding.id == "interrupted-save") {
+            found.push_back({finding, "Recover"});
         } else {
             const bool canSave = std::ranges::count(mendedBySaving, finding.id) > 0 && !checkpoint.tensors.empty();
             found.push_back({finding, canSave ? "Save a copy…" : ""});

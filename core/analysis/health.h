@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardwright/analysis/statistics.h"
 #include "shardwright/edit/recipe.h"
 
 namespace shardwright {
@@ -15,6 +16,10 @@ struct Diagnosis {
 
 /// Every fault that headers and configs show, worst first. Reads no weights.
 std::vector<Diagnosis> checkHealth(const Checkpoint& checkpoint, const Monitor& monitor = {});
+
+/// Adds to `found` the faults that only the values show, worst first.
+std::vector<Diagnosis> checkValues(const ValueScan& scan, std::vector<Diagnosis> found = {},
+                                   const Monitor& monitor = {});
 
 /// Neighbours that say the same about different files, as 160 missing shards do.
 struct DiagnosisGroup {

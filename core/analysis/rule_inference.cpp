@@ -5,6 +5,7 @@
 #include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
+#include "shardwright/keys/key.h"
 
 #include <fmt/format.h>
 

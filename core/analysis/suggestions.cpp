@@ -1,25 +1,31 @@
 #include "shardwright/analysis/suggestions.h"
 
+#include "shardwright/analysis/internal/edit_search.h"
 #include "shardwright/base/units.h"
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/drop.h"
+#include "shardwright/edit/graft.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/keys/key.h"
 #include "shardwright/keys/key_tree.h"
+#include "shardwright/keys/pattern.h"
 #include "shardwright/keys/vocabulary.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace shardwright {
 namespace {
 
-std::vector<std::string_view> namesInState(const Diff& diff, DiffState state)
+/// Without those that an edit has settled, by their names after the rules.
+std::vector<std::string_view> namesInState(const Diff& diff, DiffState state,
+                                           const std::unordered_set<std::string>& settled)
 {
     std::vector<std::string_view> names;
     for (const DiffRow& row : diff.rows) {
-        if (row.states.has(state)) {
+        if (row.states.has(state) && !settled.contains(row.name)) {
             names.emplace_back(row.left ? row.left->name : row.name);
         }
     }
@@ -31,12 +37,57 @@ std::string keysThat(std::size_t count, std::string_view singular, std::string_v
     return fmt::format("{} {}", countOf(count, "key"), count == 1 ? singular : plural);
 }
 
-Recipe renamesOf(std::span<const InferredRule> rules)
+/// Keys are renamed one by one here, since no rule says why they belong together.
+Suggestion suggestPairingByContent(const Diff& diff, Recipe steps)
 {
-    Recipe steps;
-    std::ranges::transform(rules, std::back_inserter(steps),
-                           [](const InferredRule& each) { return renameStep({each.rule}); });
-    return steps;
+    std::vector<RenameRule> rules;
+    Suggestion pairing{.kind = Suggestion::Kind::Fix,
+                       .title = fmt::format("Pair {} by content", countOf(diff.contentPairs.size(), "key")),
+                       .reason = "Their names give no rule, but each has the same bytes as a tensor on the right.",
+                       .confidence = Confidence::Sure,
+                       .state = DiffState::Renamed};
+    for (const auto& [from, to] : diff.contentPairs) {
+        rules.push_back({Pattern::escape(from), Pattern::escape(to)});
+        pairing.evidence.push_back(fmt::format("{}  →  {}", from, to));
+    }
+    steps.push_back(renameStep(std::move(rules)));
+    pairing.steps = std::move(steps);
+    return pairing;
+}
+
+Shortfall shortfallOf(const Diff& diff, const Recipe& renames, const Monitor& monitor)
+{
+    Shortfall shortfall;
+    for (const DiffRow& row : diff.rows) {
+        if (!row.right) {
+            shortfall.extra.emplace_back(row.name);
+        } else if (!row.left || row.states.has(DiffState::Shape)) {
+            const std::optional<Shape>& shape = row.right->shape;
+            (row.left ? shortfall.misshapen : shortfall.missing).push_back({row.name, shape ? &*shape : nullptr});
+        }
+    }
+    const bool hasGoal = !shortfall.missing.empty() || !shortfall.misshapen.empty();
+    shortfall.checkpoint = hasGoal ? applyRecipe(renames, diff.left, monitor).checkpoint : diff.left;
+    return shortfall;
+}
+
+Suggestion remarkOnValues(const Diff& diff)
+{
+    std::vector<std::string_view> names;
+    const ValuePair* worst = nullptr;
+    for (const ValuePair& pair : diff.values) {
+        if (!pair.difference.isNone()) {
+            names.emplace_back(pair.name);
+            worst = worst && worst->difference.relativeL2 >= pair.difference.relativeL2 ? worst : &pair;
+        }
+    }
+    return {.title = fmt::format("The values of {} of {} differ", groupDigits(names.size()),
+                                 countOf(diff.values.size(), "tensor")),
+            .reason = worst ? fmt::format("Most of all {}, by {} of its norm.", worst->name,
+                                          formatPercent(worst->difference.relativeL2))
+                            : "",
+            .evidence = foldKeys(names),
+            .state = DiffState::Values};
 }
 
 Suggestion suggestDropping(const std::vector<std::string_view>& names)
@@ -44,6 +95,7 @@ Suggestion suggestDropping(const std::vector<std::string_view>& names)
     const bool areBuffers = std::ranges::all_of(
         names, [](std::string_view name) { return vocabulary::isListed("computed_buffers", lastSegment(name)); });
     const std::vector<std::string> patterns = foldKeys(names);
+
     return {.kind = Suggestion::Kind::Leftover,
             .title = keysThat(names.size(), "has no counterpart", "have no counterpart"),
             .reason =
@@ -55,17 +107,28 @@ Suggestion suggestDropping(const std::vector<std::string_view>& names)
             .state = DiffState::OnlyLeft};
 }
 
-Suggestion remarkOnMissing(const Diff& diff, const std::vector<std::string_view>& names)
+Suggestion remarkOnMissing(const Diff& diff, const std::vector<std::string_view>& names, const Recipe& renames)
 {
     const Config* config = diff.left->config();
     const bool isTiedHead =
         std::ranges::all_of(names, isOutputHead) && config && tiesEmbeddings(*config).value_or(false);
-    return {.title = keysThat(names.size(), "is missing on the left", "are missing on the left"),
-            .reason = isTiedHead
-                          ? "The left config ties the output head to the embedding, so loaders do not need it stored."
-                          : "No rename supplies them. A loader that needs them fails, or fills them at random.",
-            .evidence = foldKeys(names),
-            .state = DiffState::OnlyRight};
+    Suggestion remark{
+        .title = keysThat(names.size(), "is missing on the left", "are missing on the left"),
+        .reason =
+            isTiedHead
+                ? "The left config ties the output head to the embedding, so loaders do not need it stored."
+                : "No edit of the left side supplies them. A loader that needs them fails, or fills them at random.",
+        .evidence = foldKeys(names),
+        .state = DiffState::OnlyRight};
+    if (!diff.right->origin.empty() && std::ranges::all_of(names, [&](std::string_view name) {
+            return diff.right->find(name)->data && !diff.right->find(name)->original;
+        })) {
+        remark.kind = Suggestion::Kind::Leftover;
+        remark.action = "Copy them from the right…";
+        remark.steps = renames;
+        remark.steps.push_back(graftStep(diff.right->origin, remark.evidence));
+    }
+    return remark;
 }
 
 } // namespace
@@ -91,11 +154,9 @@ std::vector<Suggestion> suggestRules(std::span<const InferredRule> rules)
 Suggestion suggestPairing(const Diff& diff, const DiffRow& left, const DiffRow& right, const Monitor& monitor)
 {
     const bool needsRules = left.left->name != left.name;
-    const CheckpointPtr renamed =
-        needsRules ? applyRecipe(renamesOf(diff.rules), diff.left, monitor).checkpoint : diff.left;
-    Suggestion pairing{.kind = Suggestion::Kind::Fix,
-                       .title = "Pair two keys",
-                       .steps = needsRules ? renamesOf(diff.rules) : Recipe()};
+    const CheckpointPtr renamed = needsRules ? applyRecipe(diff.recipe(), diff.left, monitor).checkpoint : diff.left;
+    Suggestion pairing{
+        .kind = Suggestion::Kind::Fix, .title = "Pair two keys", .steps = needsRules ? diff.recipe() : Recipe()};
     std::size_t paired = 0;
     for (const InferredRule& inferred :
          generalisePair(keyFactsOf(*renamed), keyFactsOf(*diff.right), left.name, right.name, monitor)) {
@@ -110,21 +171,46 @@ Suggestion suggestPairing(const Diff& diff, const DiffRow& left, const DiffRow& 
     return pairing;
 }
 
-std::vector<Suggestion> suggestFor(const Diff& diff)
+Recipe fixesIn(std::span<const Suggestion> suggestions)
+{
+    Recipe steps;
+    for (const Suggestion& suggestion : suggestions) {
+        std::ranges::copy_if(suggestion.steps, std::back_inserter(steps), [&](const StepPtr& step) {
+            return suggestion.kind == Suggestion::Kind::Fix && std::ranges::count(steps, step) == 0;
+        });
+    }
+    return steps;
+}
+
+std::vector<Suggestion> suggestFor(const Diff& diff, const Monitor& monitor)
 {
     std::vector<Suggestion> suggestions = suggestRules(diff.rules);
-    const auto onlyLeft = namesInState(diff, DiffState::OnlyLeft);
-    if (!onlyLeft.empty() && onlyLeft.size() == diff.left->tensors.size()) {
+    if (!diff.contentPairs.empty()) {
+        suggestions.push_back(suggestPairingByContent(diff, fixesIn(suggestions)));
+    }
+    const Recipe renames = fixesIn(suggestions);
+    std::unordered_set<std::string> settled;
+    for (FoundEdit& edit : findEdits(shortfallOf(diff, renames, monitor), monitor)) {
+        settled.insert(edit.used.begin(), edit.used.end());
+        settled.insert(edit.made.begin(), edit.made.end());
+        edit.suggestion.steps.insert(edit.suggestion.steps.begin(), renames.begin(), renames.end());
+        suggestions.push_back(std::move(edit.suggestion));
+    }
+    if (diff.count(DiffState::Values) > 0) {
+        suggestions.push_back(remarkOnValues(diff));
+    }
+    const auto onlyLeft = namesInState(diff, DiffState::OnlyLeft, settled);
+    if (!onlyLeft.empty() && onlyLeft.size() == diff.left->tensors.size() && diff.values.empty()) {
         return {{.title = "The two have no key in common",
                  .reason = "No rename pairs them without a contradiction or a guess. They may be different models."}};
     }
     if (!onlyLeft.empty()) {
         suggestions.push_back(suggestDropping(onlyLeft));
     }
-    if (const auto names = namesInState(diff, DiffState::OnlyRight); !names.empty()) {
-        suggestions.push_back(remarkOnMissing(diff, names));
+    if (const auto names = namesInState(diff, DiffState::OnlyRight, settled); !names.empty()) {
+        suggestions.push_back(remarkOnMissing(diff, names, renames));
     }
-    if (const auto names = namesInState(diff, DiffState::Shape); !names.empty()) {
+    if (const auto names = namesInState(diff, DiffState::Shape, settled); !names.empty()) {
         suggestions.push_back({.title = keysThat(names.size(), "has another shape", "have another shape"),
                                .reason = "No rename helps. Check that the config, such as the vocabulary size, is the "
                                          "one that the left side was trained with.",

@@ -8,7 +8,7 @@ namespace shardwright {
 struct Suggestion {
     enum class Kind : std::uint8_t {
         Fix,      ///< The steps bring the checkpoint closer to what is wanted, and lose nothing.
-        Leftover, ///< The steps drop tensors, so the user should look first.
+        Leftover, ///< The steps lose values or bring in others, so the user should look first.
         Remark,   ///< There are no steps.
     };
 
@@ -21,6 +21,8 @@ struct Suggestion {
     Recipe steps;
     /// The rows of a diff that it is about.
     std::optional<DiffState> state;
+    /// What the button of a leftover says.
+    std::string action = "Drop them…";
 };
 
 /// One for each rule. Its steps include the earlier rules if it needs them.
@@ -30,7 +32,10 @@ std::vector<Suggestion> suggestRules(std::span<const InferredRule> rules);
 /// Its steps start with the diff's own rules if the left row needs them.
 Suggestion suggestPairing(const Diff& diff, const DiffRow& left, const DiffRow& right, const Monitor& monitor = {});
 
-/// The rules, and then what they leave over.
-std::vector<Suggestion> suggestFor(const Diff& diff);
+/// The rules, the other edits that would bring the left keys to the right ones, and then what is left over.
+std::vector<Suggestion> suggestFor(const Diff& diff, const Monitor& monitor = {});
+
+/// The steps of those that are fixes, each once. They drop nothing.
+Recipe fixesIn(std::span<const Suggestion> suggestions);
 
 } // namespace shardwright

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 namespace shardwright {
 namespace {
@@ -25,18 +26,6 @@ bool isCompanion(std::string_view name)
                                        "v_scale", "kv_scale", "SCB", "weight_format"});
 }
 
-/// A sign that weights are stored several to an element, so that their shapes do not give their number.
-bool showsPacking(const Checkpoint& checkpoint, const Tensor& tensor)
-{
-    const std::string_view role = lastSegment(tensor.name);
-    if (role == "scales") {
-        const Tensor* weight = checkpoint.find(std::string(parentKey(tensor.name)) + ".weight");
-        return weight && weight->dtype && weight->dtype->kind() == DType::Kind::Integer;
-    }
-    return isOneOf(role, {"qweight", "q_weight", "weight_packed", "absmax"}) ||
-           (role.ends_with("_blocks") && tensor.dtype == DType::named("U8"));
-}
-
 std::string architectureOf(const Checkpoint& checkpoint)
 {
     for (const Config& config : checkpoint.configs) {
@@ -51,9 +40,19 @@ std::string architectureOf(const Checkpoint& checkpoint)
     return entry == checkpoint.metadata.end() ? "" : entry->value;
 }
 
-std::vector<std::string> quantizationOf(const Checkpoint& checkpoint, std::span<const DTypeShare> dtypes)
+std::vector<std::string> quantizationOf(const Checkpoint& checkpoint, std::span<const QuantizedWeight> weights)
 {
     std::vector<std::string> names;
+    for (const QuantizedWeight& weight : weights) {
+        if (std::ranges::count(names, weight.scheme) == 0) {
+            names.emplace_back(weight.scheme);
+        }
+    }
+    // Names alone do not tell the schemes of a family apart.
+    if (!weights.empty() && (weights.front().parts.front()->dtype || names.size() > 1)) {
+        return names;
+    }
+    const std::vector<std::string> family = std::exchange(names, {});
     for (const Config& config : checkpoint.configs) {
         auto name = config.string("quantization_config.quant_method");
         name = name ? name : config.string("quantization");
@@ -64,12 +63,7 @@ std::vector<std::string> quantizationOf(const Checkpoint& checkpoint, std::span<
             names.push_back(*name);
         }
     }
-    for (const DTypeShare& share : dtypes) {
-        if (share.dtype.kind() == DType::Kind::Block) {
-            names.push_back(asciiLower(share.dtype.name()));
-        }
-    }
-    return names;
+    return names.empty() ? family : names;
 }
 
 std::optional<AdapterSummary> adapterOf(const Checkpoint& checkpoint)
@@ -93,7 +87,19 @@ std::string AdapterSummary::describe() const
            (alpha ? fmt::format(", alpha {:g}", *alpha) : "");
 }
 
+std::optional<double> Summary::bitsPerWeight() const
+{
+    return bytes && parameters && *parameters > 0
+               ? std::optional(8 * static_cast<double>(*bytes) / static_cast<double>(*parameters))
+               : std::nullopt;
+}
+
 std::vector<MaybeSize> parameterCounts(const Checkpoint& checkpoint)
+{
+    return parameterCounts(checkpoint, findQuantized(checkpoint));
+}
+
+std::vector<MaybeSize> parameterCounts(const Checkpoint& checkpoint, std::span<const QuantizedWeight> weights)
 {
     std::unordered_set<const Tensor*> repeats;
     for (const Tie& tie : checkpoint.ties) {
@@ -107,7 +113,14 @@ std::vector<MaybeSize> parameterCounts(const Checkpoint& checkpoint)
         if (isCompanion(tensor->name) || repeats.contains(tensor.get())) {
             counts.emplace_back(0);
         } else {
-            counts.push_back(showsPacking(checkpoint, *tensor) ? MaybeSize() : tensor->elements());
+            counts.push_back(tensor->elements());
+        }
+    }
+    for (const QuantizedWeight& weight : weights) {
+        for (const TensorPtr& part : weight.parts) {
+            const bool isCounted = part == weight.parts.front() && !repeats.contains(part.get());
+            counts[weight.positionOf(part, checkpoint)] =
+                isCounted ? (weight.shape ? elementCount(*weight.shape) : std::nullopt) : 0;
         }
     }
     return counts;
@@ -121,7 +134,8 @@ Summary summarize(const Checkpoint& checkpoint)
                     .bytes = 0,
                     .adapter = adapterOf(checkpoint),
                     .shards = std::vector<ShardSummary>(checkpoint.shards.size())};
-    for (const MaybeSize count : parameterCounts(checkpoint)) {
+    const std::vector<QuantizedWeight> weights = findQuantized(checkpoint);
+    for (const MaybeSize count : parameterCounts(checkpoint, weights)) {
         summary.parameters = checkedAdd(summary.parameters, count);
     }
     for (const TensorPtr& pointer : checkpoint.tensors) {
@@ -145,7 +159,7 @@ Summary summarize(const Checkpoint& checkpoint)
     }
     summary.bytes = summary.bytes ? summary.bytes : checkpoint.declaredBytes;
     std::ranges::stable_sort(summary.dtypes, std::greater(), &DTypeShare::bytes);
-    summary.quantization = quantizationOf(checkpoint, summary.dtypes);
+    summary.quantization = quantizationOf(checkpoint, weights);
     return summary;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardwright/checkpoint/checkpoint.h"
+#include "shardwright/quant/quantized.h"
 
 namespace shardwright {
 
@@ -31,7 +31,7 @@ struct AdapterSummary {
 struct Summary {
     std::string format;
     std::string architecture;
-    /// Scales and zero points are left out and a tie counts once. Unknown if weights are packed.
+    /// Packed weights count as unpacked, scales and zero points are left out, and a tie counts once.
     MaybeSize parameters;
     /// Of the tensors, or as the index declares it if their sizes are unknown.
     MaybeSize bytes;
@@ -41,11 +41,15 @@ struct Summary {
     std::vector<DTypeShare> dtypes;
     /// One for each of the checkpoint's shards.
     std::vector<ShardSummary> shards;
+
+    std::optional<double> bitsPerWeight() const;
 };
 
 Summary summarize(const Checkpoint& checkpoint);
 
 /// What each of the checkpoint's tensors adds to `Summary::parameters`.
 std::vector<MaybeSize> parameterCounts(const Checkpoint& checkpoint);
+/// The same, for one who has found its quantized weights already.
+std::vector<MaybeSize> parameterCounts(const Checkpoint& checkpoint, std::span<const QuantizedWeight> weights);
 
 } // namespace shardwright

@@ -1,8 +1,12 @@
 #include "shardwright/analysis/tensor_tree.h"
 
 #include "shardwright/analysis/summary.h"
+#include "shardwright/keys/key.h"
+#include "shardwright/numeric/values.h"
 
 #include <algorithm>
+#include <array>
+#include <unordered_map>
 
 namespace shardwright {
 namespace {
@@ -21,17 +25,66 @@ void addTotals(NodeTotals& sum, const NodeTotals& part)
     sum.bytes = checkedAdd(sum.bytes, part.bytes);
     sum.firstShard = std::min(sum.firstShard, part.firstShard);
     sum.lastShard = std::max(sum.lastShard, part.lastShard);
+    sum.edited += part.edited;
+    if (part.values) {
+        sum.values = sum.values.value_or(Statistics());
+        sum.values->merge(*part.values);
+    }
 }
 
-void sumTotals(TensorTree& tree)
+/// Marks the parts of each weight, and the node above them if that is their module.
+void markWeights(TensorTree& tree)
 {
-    const std::vector<MaybeSize> parameters = parameterCounts(*tree.checkpoint);
+    for (std::uint32_t index = 0; index < tree.weights.size(); ++index) {
+        const QuantizedWeight& weight = tree.weights[index];
+        for (const TensorPtr& part : weight.parts) {
+            const auto key = std::ranges::lower_bound(tree.positions, weight.positionOf(part, *tree.checkpoint));
+            if (key == tree.positions.end() || tree.checkpoint->tensors[*key] != part) {
+                continue;
+            }
+            const KeyTree::NodeId leaf = tree.keys.leafOf(static_cast<std::uint32_t>(key - tree.positions.begin()));
+            if (tree.totals[leaf].weight) {
+                break; // A fold stands for this layer too.
+            }
+            tree.totals[leaf].weight = index;
+            KeyTree::NodeId above = tree.keys.parent(leaf);
+            above = above != KeyTree::root && tree.keys.label(above) == "weight" ? tree.keys.parent(above) : above;
+            if (above != KeyTree::root && !weight.isBare &&
+                splitSegments(tree.firstTensor(above).name).size() >= splitSegments(weight.module).size() &&
+                tree.firstTensor(above).name.starts_with(weight.module) &&
+                tree.tensor(tree.keys.members(above).front().end - 1).name.starts_with(weight.module)) {
+                tree.totals[above].weight = index;
+            }
+        }
+    }
+}
+
+/// What a scan's column sorts by. Tensors without values come first.
+double scannedFigure(const NodeTotals& totals, SortKey key)
+{
+    const Statistics values = totals.values.value_or(Statistics());
+    const std::array figures{values.deviation(), values.peak(),
+                             static_cast<double>(values.zeros) / static_cast<double>(values.count()),
+                             totals.values ? static_cast<double>(values.nan + values.inf) : -1};
+    const double figure = figures.at(static_cast<std::size_t>(key) - static_cast<std::size_t>(SortKey::Deviation));
+    return std::isnan(figure) ? -1 : figure;
+}
+
+void sumTotals(TensorTree& tree, const ValueScan* scan)
+{
+    const std::vector<MaybeSize> parameters = parameterCounts(*tree.checkpoint, tree.weights);
+    std::unordered_map<const Tensor*, std::optional<Statistics>> scanned;
+    for (const ValueScan::Entry& entry : scan ? std::span(scan->entries) : std::span<const ValueScan::Entry>()) {
+        scanned.emplace(entry.tensor.stored.get(), entry.statistics);
+    }
     tree.totals.resize(tree.keys.size());
     for (std::uint32_t key = 0; key < tree.positions.size(); ++key) {
         const Tensor& tensor = tree.tensor(key);
         addTotals(tree.totals[tree.keys.leafOf(key)],
                   {1, wasRenamed(tensor) ? 1U : 0U, parameters[tree.positions[key]], tensor.bytes(), tensor.dtype,
-                   tensor.shard.value_or(UINT32_MAX), tensor.shard.value_or(0)});
+                   tensor.shard.value_or(UINT32_MAX), tensor.shard.value_or(0),
+                   tensor.original && tensor.original->data != tensor.data ? 1U : 0U, std::nullopt,
+                   scanned.contains(&tensor) ? scanned.at(&tensor) : std::nullopt});
     }
     for (auto node = static_cast<KeyTree::NodeId>(tree.keys.size() - 1); node != KeyTree::root; --node) {
         addTotals(tree.totals[tree.keys.parent(node)], tree.totals[node]);
@@ -59,6 +112,8 @@ bool sortsBefore(const TensorTree& tree, SortKey key, KeyTree::NodeId a, KeyTree
         return x.firstShard < y.firstShard;
     case SortKey::Name:
         break;
+    default:
+        return scannedFigure(x, key) < scannedFigure(y, key);
     }
     return a < b; // Siblings are numbered in natural order.
 }
@@ -75,6 +130,29 @@ std::vector<std::string> TensorTree::patternsFor(KeyTree::NodeId node) const
         names.emplace_back(tensor(key).name);
     }
     return foldKeys(std::move(names));
+}
+
+const QuantizedWeight* TensorTree::weightOf(std::uint32_t key) const
+{
+    const std::size_t position = positions[key];
+    const auto next = std::ranges::lower_bound(weights, position, {}, &QuantizedWeight::position);
+    for (auto weight = next - std::min<std::ptrdiff_t>(2, next - weights.begin());
+         weight != weights.end() && weight - next < 2; ++weight) {
+        if (std::ranges::count(weight->parts, checkpoint->tensors[position]) > 0) {
+            return &*weight;
+        }
+    }
+    return nullptr;
+}
+
+DataPtr TensorTree::valuesOf(std::uint32_t key) const
+{
+    const QuantizedWeight* weight = weightOf(key);
+    const DataPtr& stored = tensor(key).data;
+    if (DataPtr values = weight && weight->parts.front().get() == &tensor(key) ? weight->values() : nullptr) {
+        return values;
+    }
+    return stored && holdsNumbers(stored->dtype()) ? stored : nullptr;
 }
 
 std::uint64_t formSignature(const Tensor& tensor)
@@ -104,7 +182,9 @@ TensorTree buildTensorTree(CheckpointPtr checkpoint, const TreeOptions& options,
     }
     tree.keys = KeyTree(names, signatures, options.layout);
     monitor.throwIfCancelled();
-    sumTotals(tree);
+    tree.weights = findQuantized(*tree.checkpoint);
+    sumTotals(tree, options.scan.get());
+    markWeights(tree);
     if (options.sortKey != SortKey::Name || options.descending) {
         tree.keys.sortSiblings([&](KeyTree::NodeId a, KeyTree::NodeId b) {
             return options.descending ? sortsBefore(tree, options.sortKey, b, a)

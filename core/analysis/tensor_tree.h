@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardwright/analysis/statistics.h"
 #include "shardwright/base/monitor.h"
 #include "shardwright/checkpoint/checkpoint.h"
 #include "shardwright/checkpoint/filter.h"
@@ -18,15 +19,23 @@ struct NodeTotals {
     /// The lowest and the highest shard. `lastShard` is below `firstShard` if none is known.
     std::uint32_t firstShard = UINT32_MAX;
     std::uint32_t lastShard = 0;
+    /// Those whose values or shape a step has changed, or that it has added.
+    std::uint32_t edited = 0;
+    /// Set for a quantized weight's parts, and for the module that holds them: a position in the tree's `weights`.
+    std::optional<std::uint32_t> weight;
+    /// Set once the values are scanned.
+    std::optional<Statistics> values;
 };
 
-enum class SortKey : std::uint8_t { Name, Shape, DType, Parameters, Bytes, Shard };
+enum class SortKey : std::uint8_t { Name, Shape, DType, Parameters, Bytes, Shard, Deviation, Peak, Zeros, NotFinite };
 
 struct TreeOptions {
     TensorFilter filter;
     TreeLayout layout = TreeLayout::Folded;
     SortKey sortKey = SortKey::Name;
     bool descending = false;
+    /// Of the same checkpoint. It may be null.
+    std::shared_ptr<const ValueScan> scan;
 };
 
 /// A checkpoint's tensors, filtered, folded, summed and sorted: all that a view needs, finished.
@@ -37,6 +46,13 @@ struct TensorTree {
     KeyTree keys;
     /// One for each node.
     std::vector<NodeTotals> totals;
+    std::vector<QuantizedWeight> weights;
+
+    /// The weight that the tensor is a part of. Null if it is plain.
+    const QuantizedWeight* weightOf(std::uint32_t key) const;
+    /// The values that the tensor stands for: its own, or its weight's if it holds the codes. Null if they cannot be
+    /// read.
+    DataPtr valuesOf(std::uint32_t key) const;
 
     const Tensor& tensor(std::uint32_t key) const { return *checkpoint->tensors[positions[key]]; }
     /// The first tensor under a node that has any.

@@ -53,6 +53,13 @@ std::uint64_t decodeNumber(std::string_view bytes, bool bigEndian)
     return value;
 }
 
+void appendNumber(std::string& out, std::uint64_t value, std::size_t bytes)
+{
+    for (std::size_t i = 0; i < bytes; ++i) {
+        out += static_cast<char>(value >> (8 * i));
+    }
+}
+
 std::int64_t signExtended(std::uint64_t value, std::size_t bytes)
 {
     const std::size_t unused = 64 - 8 * bytes;

@@ -31,6 +31,9 @@ private:
 };
 
 std::uint64_t decodeNumber(std::string_view bytes, bool bigEndian = false);
+/// Appends the low `bytes` of the value, the lowest first.
+void appendNumber(std::string& out, std::uint64_t value, std::size_t bytes);
+
 /// The signed number whose low `bytes` are those of `value`.
 std::int64_t signExtended(std::uint64_t value, std::size_t bytes);
 

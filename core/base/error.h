@@ -22,6 +22,8 @@ enum class ErrorCode {
     Overlap,
     NoSpace,
     Cancelled,
+    Busy,        ///< Another save is under way.
+    Interrupted, ///< A save was cut short, and the folder needs to be recovered.
 };
 
 /// What went wrong, where, and what the user can do about it. `file`, `tensor` and `remedy` may be empty.

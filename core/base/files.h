@@ -3,6 +3,7 @@
 #include "shardwright/base/byte_source.h"
 #include "shardwright/base/checked.h"
 
+#include <atomic>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -16,7 +17,7 @@ using Path = std::filesystem::path;
 /// file's identity, size and time, and refuses to read once they change.
 SourcePtr openFile(const Path& path);
 
-/// A file that did not exist before, written at any offset.
+/// A file that did not exist before, written at any offset, also from several threads.
 class OutputFile {
 public:
     /// Errors name the file as `shownAs`, since `path` is usually a staging name that means nothing to the user.
@@ -36,7 +37,7 @@ private:
 
     std::string m_name;
     int m_descriptor = -1;
-    std::uint64_t m_unflushed = 0;
+    std::atomic<std::uint64_t> m_written = 0;
 };
 
 /// Makes the folder's entries durable.

@@ -1,5 +1,6 @@
 #include "shardwright/base/error.h"
 #include "shardwright/base/files.h"
+#include "shardwright/base/internal/posix.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -13,27 +14,6 @@
 
 namespace shardwright {
 namespace {
-
-[[noreturn]] void throwSystemError(std::string_view action, const std::string& file, int number = errno)
-{
-    Problem problem{.code = ErrorCode::Io,
-                    .cause = std::string(action) + ": " + std::generic_category().message(number) + ".",
-                    .file = file,
-                    .remedy = "Check the path and the disk, then try again."};
-    if (number == ENOENT) {
-        problem.code = ErrorCode::NotFound;
-        problem.remedy = "Check the path.";
-    } else if (number == ENOSPC || number == EDQUOT || number == EFBIG) {
-        problem.code = ErrorCode::NoSpace;
-        problem.remedy = "Free some space, or save to another disk.";
-    } else if (number == EACCES || number == EPERM || number == EROFS) {
-        problem.remedy = "Change its permissions, or choose another place.";
-    } else if (number == EEXIST || number == ENOTEMPTY) {
-        problem.code = ErrorCode::TargetExists;
-        problem.remedy = "Choose another name.";
-    }
-    throw Error(problem);
-}
 
 class Descriptor {
 public:
@@ -71,6 +51,12 @@ public:
             m_kept.erase(m_kept.begin());
         }
         m_kept.push_back(std::move(descriptor));
+    }
+
+    void clear()
+    {
+        const std::scoped_lock lock(m_mutex);
+        m_kept.clear();
     }
 
     void release(const std::shared_ptr<Descriptor>& descriptor)
@@ -197,6 +183,32 @@ std::uint64_t copyInKernel([[maybe_unused]] int target, [[maybe_unused]] std::ui
 
 } // namespace
 
+void throwSystemError(std::string_view action, const std::string& file, int number)
+{
+    Problem problem{.code = ErrorCode::Io,
+                    .cause = std::string(action) + ": " + std::generic_category().message(number) + ".",
+                    .file = file,
+                    .remedy = "Check the path and the disk, then try again."};
+    if (number == ENOENT) {
+        problem.code = ErrorCode::NotFound;
+        problem.remedy = "Check the path.";
+    } else if (number == ENOSPC || number == EDQUOT || number == EFBIG) {
+        problem.code = ErrorCode::NoSpace;
+        problem.remedy = "Free some space, or save to another disk.";
+    } else if (number == EACCES || number == EPERM || number == EROFS) {
+        problem.remedy = "Change its permissions, or choose another place.";
+    } else if (number == EEXIST || number == ENOTEMPTY) {
+        problem.code = ErrorCode::TargetExists;
+        problem.remedy = "Choose another name.";
+    }
+    throw Error(problem);
+}
+
+void closeIdleFiles()
+{
+    DescriptorPool::instance().clear();
+}
+
 SourcePtr openFile(const Path& path)
 {
     return std::make_shared<LocalFile>(path);
@@ -248,9 +260,7 @@ void OutputFile::copy(std::uint64_t offset, const ByteRange& from)
 void OutputFile::startWriteback(std::uint64_t size)
 {
     constexpr std::uint64_t batchBytes = 32ULL << 20;
-    m_unflushed += size;
-    if (m_unflushed >= batchBytes) {
-        m_unflushed = 0;
+    if (const std::uint64_t before = m_written.fetch_add(size); before / batchBytes != (before + size) / batchBytes) {
 #ifdef __linux__
         ::sync_file_range(m_descriptor, 0, 0, SYNC_FILE_RANGE_WRITE); // Only a hint: sync() reports the errors.
 #endif

@@ -70,6 +70,19 @@ std::string countOf(std::uint64_t count, std::string_view noun)
     return fmt::format("{} {}{}", groupDigits(count), noun, count == 1 ? "" : "s");
 }
 
+std::string formatValue(double value)
+{
+    return std::isnan(value) ? "–" : fmt::format("{:.4g}", value);
+}
+
+std::string formatPercent(double share)
+{
+    if (!std::isfinite(share)) {
+        return formatValue(share);
+    }
+    return share >= 1 ? fmt::format("{:.0f}%", 100 * share) : fmt::format("{:.3g}%", 100 * share);
+}
+
 std::string formatDuration(double seconds)
 {
     const auto whole = static_cast<std::uint64_t>(std::ceil(std::clamp(seconds, 0.0, 1e9)));

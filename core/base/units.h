@@ -16,6 +16,12 @@ std::string formatBytes(std::uint64_t bytes);
 std::string formatCount(std::uint64_t count);
 /// "1 tensor", "1,978 tensors".
 std::string countOf(std::uint64_t count, std::string_view noun);
+/// Four digits that matter: "0.01953", "1.234e+07". A dash for NaN.
+std::string formatValue(double value);
+
+/// "0.42%" for 0.0042.
+std::string formatPercent(double share);
+
 /// "8 s", "3 min 20 s".
 std::string formatDuration(double seconds);
 

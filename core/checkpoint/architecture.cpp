@@ -108,6 +108,33 @@ std::optional<bool> tiesEmbeddings(const Config& config)
     return vocabulary::isListed("untied_by_default", type) ? std::optional(false) : std::nullopt;
 }
 
+std::string modelTypeOf(const Checkpoint& checkpoint)
+{
+    return checkpoint.config() ? checkpoint.config()->string("model_type").value_or("") : "";
+}
+
+std::string impliedHead(const Checkpoint& checkpoint)
+{
+    const std::string_view known =
+        checkpoint.format == "gguf" ? "output" : vocabulary::lookUp("head_of_model", modelTypeOf(checkpoint));
+    return std::string(known.empty() ? "lm_head" : known);
+}
+
+bool isConv1d(const Checkpoint& checkpoint, std::string_view tensorName)
+{
+    if (!vocabulary::isListed("conv1d_modules", lastSegment(parentKey(tensorName)))) {
+        return false;
+    }
+    if (const std::string type = modelTypeOf(checkpoint); !type.empty()) {
+        return vocabulary::isListed("conv1d_models", type);
+    }
+    // Other models have Linears of these names. The layer's c_attn tells: it has more outputs than inputs.
+    const Tensor* attention =
+        checkpoint.find(std::string(parentKey(parentKey(parentKey(tensorName)))) + ".attn.c_attn.weight");
+    const Shape shape = attention ? attention->shape.value_or(Shape()) : Shape();
+    return shape.size() == 2 && shape[1] > shape[0];
+}
+
 bool isOutputHead(std::string_view tensorName)
 {
     return endsInModule(tensorName, "output_heads");

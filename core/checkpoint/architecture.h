@@ -25,4 +25,13 @@ std::optional<bool> tiesEmbeddings(const Config& config);
 bool isOutputHead(std::string_view tensorName);
 bool isTokenEmbedding(std::string_view tensorName);
 
+/// From config.json. Empty if it is not known.
+std::string modelTypeOf(const Checkpoint& checkpoint);
+
+/// The module that the model's output head would be, were it stored.
+std::string impliedHead(const Checkpoint& checkpoint);
+
+/// Whether this is the weight of one of GPT-2's Conv1D layers, which is a Linear's transposed.
+bool isConv1d(const Checkpoint& checkpoint, std::string_view tensorName);
+
 } // namespace shardwright

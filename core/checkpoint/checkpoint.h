@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shardwright/base/files.h"
+#include "shardwright/base/monitor.h"
 #include "shardwright/checkpoint/config.h"
 #include "shardwright/checkpoint/finding.h"
 #include "shardwright/checkpoint/tensor.h"
@@ -37,6 +38,14 @@ struct Alternative {
 
 /// Names that stand for the same values. Those that the file only records, and does not store, come last.
 using Tie = std::vector<std::string>;
+
+/// What only the values can tell about an edit. A save runs it before it publishes anything.
+struct SaveCheck {
+    /// It looks at what the writing has noted, and so runs after it.
+    bool followsWriting = false;
+    /// Returns a warning, or nothing. Throws to stop the save.
+    std::function<std::string(const Monitor&)> run;
+};
 
 /// A model's weights and what belongs to them, as headers describe it. Share it as a `CheckpointPtr`: an edit makes a
 /// new one, which shares the tensors that did not change.
@@ -77,6 +86,15 @@ struct Checkpoint {
     std::vector<Alternative> alternatives;
     /// The faults met while opening.
     std::vector<Finding> findings;
+
+    std::vector<SaveCheck> checks;
+    /// The file that was opened, if it is one torch file: a save takes the values around the tensors from it.
+    SourcePtr container;
+    /// The files that were read, and a hash of their sizes and times.
+    std::vector<std::string> openedFiles;
+    std::uint64_t openedFilesStamp = 0;
+    /// Side files that a step has made configs of.
+    std::vector<std::string> adoptedFiles;
 
     /// Null if there is none.
     const Tensor* find(std::string_view tensorName) const;

@@ -5,6 +5,7 @@
 #include "shardwright/base/text.h"
 
 #include <algorithm>
+#include <set>
 
 namespace shardwright {
 namespace {
@@ -128,6 +129,23 @@ std::vector<std::string> Config::strings(std::string_view key) const
     return found;
 }
 
+std::vector<std::uint64_t> Config::sizes(std::string_view key) const
+{
+    const Json& list = m_parsed->at(key);
+    const bool areSizes =
+        list.is_array() && std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_number_unsigned));
+    return areSizes ? list.get<std::vector<std::uint64_t>>() : std::vector<std::uint64_t>();
+}
+
+std::string Config::json(std::string_view key) const
+{
+    if (!has(key) || !fault().empty()) {
+        return {};
+    }
+    const OrderedJson root = parseOrderedJson(text(), file());
+    return dumpJson(*valueAt(root, key));
+}
+
 std::vector<std::string> Config::keys(std::string_view key) const
 {
     std::vector<std::string> found;
@@ -153,8 +171,28 @@ Config Config::with(std::string_view key, std::string_view value) const
     return {file(), dumpLike(root, text())};
 }
 
+Config Config::without(std::string_view key) const
+{
+    OrderedJson root = parseOrderedJson(text(), file());
+    const std::size_t dot = key.rfind('.');
+    OrderedJson* parent = valueAt(root, key.substr(0, dot == std::string_view::npos ? 0 : dot));
+    const bool isRemoved = parent && parent->is_object() && parent->erase(std::string(key.substr(dot + 1))) > 0;
+    return isRemoved ? Config(file(), dumpLike(root, text())) : *this;
+}
+
+Config Config::withRoot(std::string_view root) const
+{
+    return {file(), dumpLike(parseOrderedJson(root, file()), text())};
+}
+
 Config Config::withRenamed(const std::vector<std::string>& keys,
                            const std::function<std::string(const std::string&)>& rename) const
+{
+    return withReplaced(keys, [&](const std::string& name) { return std::vector{rename(name)}; });
+}
+
+Config Config::withReplaced(const std::vector<std::string>& keys,
+                            const std::function<std::vector<std::string>(const std::string&)>& replace) const
 {
     if (std::ranges::none_of(keys, [&](const std::string& key) { return has(key); })) {
         return *this;
@@ -164,13 +202,26 @@ Config Config::withRenamed(const std::vector<std::string>& keys,
     for (const std::string& key : keys) {
         OrderedJson* value = valueAt(root, key);
         if (value && value->is_array()) {
-            for (OrderedJson& item : *value) {
-                item = item.is_string() ? OrderedJson(rename(item.get<std::string>())) : item;
+            OrderedJson items = OrderedJson::array();
+            std::set<std::string> taken;
+            for (const OrderedJson& item : *value) {
+                if (!item.is_string()) {
+                    items.push_back(item);
+                    continue;
+                }
+                for (const std::string& name : replace(item.get<std::string>())) {
+                    if (taken.insert(name).second || item == name) {
+                        items.push_back(name);
+                    }
+                }
             }
+            *value = std::move(items);
         } else if (value && value->is_object()) {
             OrderedJson renamed = OrderedJson::object();
             for (const auto& item : value->items()) {
-                renamed[rename(item.key())] = item.value();
+                for (const std::string& name : replace(item.key())) {
+                    renamed[name] = item.value();
+                }
             }
             *value = std::move(renamed);
         }

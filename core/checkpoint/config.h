@@ -35,11 +35,24 @@ public:
     std::optional<bool> boolean(std::string_view key) const;
     /// The strings of a list, or one string as a list.
     std::vector<std::string> strings(std::string_view key) const;
+    /// A list of sizes. Empty if it is anything else.
+    std::vector<std::uint64_t> sizes(std::string_view key) const;
+    /// The value as JSON text, in its order. Empty if there is none.
+    std::string json(std::string_view key) const;
     /// The keys of an object. The empty path is the root.
     std::vector<std::string> keys(std::string_view key) const;
 
     /// A copy with one value replaced by the JSON text `value`. Key order, indentation and other values stay.
     Config with(std::string_view key, std::string_view value) const;
+    Config without(std::string_view key) const;
+
+    /// A copy that is the JSON text `root`, indented as this one is.
+    Config withRoot(std::string_view root) const;
+
+    /// As `withRenamed`, where one name may become several or none, and several may become one.
+    Config withReplaced(const std::vector<std::string>& keys,
+                        const std::function<std::vector<std::string>(const std::string&)>& replace) const;
+
     /// A copy in which the strings of the list, or the keys of the object, at each of `keys` went through `rename`.
     Config withRenamed(const std::vector<std::string>& keys,
                        const std::function<std::string(const std::string&)>& rename) const;

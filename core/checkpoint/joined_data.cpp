@@ -1,25 +1,10 @@
-#include "shardwright/checkpoint/tensor_data.h"
+#include "shardwright/checkpoint/tiling.h"
 
 #include <algorithm>
 #include <cstring>
 
 namespace shardwright {
 namespace {
-
-/// The part that two boxes share. Nothing if they do not meet.
-std::optional<Tile> overlapOf(const Tile& a, const Tile& b)
-{
-    Tile shared = a;
-    for (std::size_t axis = 0; axis < a.start.size(); ++axis) {
-        const std::uint64_t end = std::min(a.start[axis] + a.extent[axis], b.start[axis] + b.extent[axis]);
-        shared.start[axis] = std::max(a.start[axis], b.start[axis]);
-        if (end <= shared.start[axis]) {
-            return std::nullopt;
-        }
-        shared.extent[axis] = end - shared.start[axis];
-    }
-    return shared;
-}
 
 Tile boxOf(const Piece& piece)
 {
@@ -49,27 +34,12 @@ public:
             }
             buffer.resize(byteCount(dtype(), shared->extent).value_or(0));
             piece.data->read(inside, buffer);
-            scatter(buffer, *shared, tile, out);
+            forEachRun(dtype(), *shared, tile,
+                       [&](auto from, auto to, auto bytes) { std::memcpy(&out[to], &buffer[from], bytes); });
         }
     }
 
 private:
-    /// Copies the rows of `part` to their places in `whole`.
-    void scatter(std::span<const std::byte> rows, const Tile& part, const Tile& whole, std::span<std::byte> out) const
-    {
-        const std::uint64_t unit = dtype().blockBytes();
-        const std::uint64_t rowBytes = part.extent.back() * unit;
-        const Shape strides = rowMajorStrides(dtype(), whole.extent);
-        for (std::uint64_t row = 0; row * rowBytes < rows.size(); ++row) {
-            std::uint64_t at = part.start.back() - whole.start.back();
-            std::uint64_t rest = row;
-            for (std::size_t axis = strides.size() - 1; axis-- > 0; rest /= part.extent[axis]) {
-                at += (part.start[axis] - whole.start[axis] + rest % part.extent[axis]) * strides[axis];
-            }
-            std::memcpy(out.data() + at * unit, rows.data() + row * rowBytes, rowBytes);
-        }
-    }
-
     std::vector<Piece> m_pieces;
 };
 
@@ -92,7 +62,10 @@ DataPtr joinedData(DType dtype, Shape shape, std::vector<Piece> pieces)
     for (const Piece& piece : pieces) {
         covered = liesInside(piece, shape) ? checkedAdd(covered, elementCount(piece.data->shape())) : std::nullopt;
     }
-    if (!covered || covered != elementCount(shape) || dtype.blockElements() != 1) {
+    if (!covered || covered != elementCount(shape) || std::ranges::any_of(pieces, [&](const Piece& piece) {
+            return !shape.empty() && (piece.start.back() % dtype.blockElements() != 0 ||
+                                      piece.data->shape().back() % dtype.blockElements() != 0);
+        })) {
         return nullptr;
     }
     for (auto piece = pieces.begin(); piece != pieces.end() && !shape.empty(); ++piece) {

@@ -1,6 +1,7 @@
 #include "shardwright/checkpoint/tensor_data.h"
 
 #include "shardwright/base/error.h"
+#include "shardwright/checkpoint/tiling.h"
 
 #include <algorithm>
 #include <cstring>
@@ -198,28 +199,9 @@ DataPtr stridedData(DType dtype, Shape shape, SourcePtr source, StridedLayout la
 
 void forEachTile(DType dtype, const Shape& shape, std::uint64_t blockBytes, const std::function<void(const Tile&)>& use)
 {
-    if (elementCount(shape).value_or(0) == 0) {
-        return;
-    }
-    // Inner axes are taken whole while they fit, the next one in steps, and the outer ones one index at a time.
-    std::uint64_t room = std::max<std::uint64_t>(blockBytes / dtype.blockBytes(), 1) * dtype.blockElements();
-    Shape step(shape.size());
-    for (std::size_t axis = shape.size(); axis-- > 0;) {
-        step[axis] = std::clamp<std::uint64_t>(room, 1, shape[axis]);
-        room /= shape[axis];
-    }
-    Tile tile{Shape(shape.size()), step};
-    for (bool more = true; more;) {
-        for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-            tile.extent[axis] = std::min(step[axis], shape[axis] - tile.start[axis]);
-        }
-        use(tile);
-        more = false;
-        for (std::size_t axis = shape.size(); axis-- > 0 && !more;) {
-            tile.start[axis] += step[axis];
-            more = tile.start[axis] < shape[axis];
-            tile.start[axis] = more ? tile.start[axis] : 0;
-        }
+    const Tiling tiles(shape, blockBytes / dtype.blockBytes() * dtype.blockElements(), dtype.blockElements());
+    for (std::size_t index = 0; index < tiles.size(); ++index) {
+        use(tiles[index]);
     }
 }
 

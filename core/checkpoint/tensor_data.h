@@ -13,6 +13,8 @@ struct Tile {
     Shape extent;
 };
 
+struct Computation;
+
 /// A handle to a tensor's values. Nothing is read until a tile is asked for. Safe to use from several threads.
 class TensorData {
 public:
@@ -29,6 +31,9 @@ public:
 
     /// Set if the tensor's bytes lie in a source exactly as `read` would give them, so that they can be copied.
     virtual std::optional<ByteRange> plainRange() const { return std::nullopt; }
+
+    /// Not null if the tensor is one of several that are made together; then also which of them it is.
+    virtual std::pair<const Computation*, std::size_t> computedBy() const { return {}; }
 
 private:
     Shape m_shape;

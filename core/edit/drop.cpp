@@ -63,6 +63,7 @@ public:
                          .cause = "That would drop every tensor.",
                          .remedy = "Narrow the pattern."});
         }
+        requireWholeWeights(checkpoint, changes);
         return changes;
     }
 

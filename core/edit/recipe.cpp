@@ -2,6 +2,7 @@
 
 #include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
+#include "shardwright/edit/internal/consistency.h"
 #include "shardwright/edit/internal/step_fields.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/keys/key.h"
@@ -11,6 +12,7 @@
 #include <algorithm>
 #include <array>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 namespace shardwright {
@@ -25,11 +27,28 @@ constexpr auto stepReaders = std::to_array<StepReader>({
     {{"rename", "from, to, regex, all; or rules, a list of those"}, readRenameStep},
     {{"drop", "match: a pattern or a list of them"}, readDropStep},
     {{"keep", "match: a pattern or a list of them"}, readKeepStep},
+    {{"untie", ""}, readUntieStep},
+    {{"tie", "force, match"}, readTieStep},
+    {{"cast", "dtype, match, skip"}, readCastStep},
+    {{"fuse", "from: a list, to, axis"}, readFuseStep},
+    {{"split", "from, to: a list, axis, sizes"}, readSplitStep},
+    {{"stack", "from, to, over"}, readStackStep},
+    {{"unstack", "from, to, over"}, readUnstackStep},
+    {{"transpose", "match"}, readTransposeStep},
+    {{"resize", "match, rows"}, readResizeStep},
+    {{"graft", "source, match"}, readGraftStep},
+    {{"merge-lora", "adapter, scale"}, readMergeLoraStep},
+    {{"lora-to-peft", "base"}, readLoraToPeftStep},
+    {{"quantize", "scheme, match, skip, group_size"}, readQuantizeStep},
+    {{"dequantize", "dtype, match"}, readDequantizeStep},
+    {{"to-mlc", "scheme, conv_template, context_window_size"}, readMlcStep},
+    {{"set-config", "key, value, file; or from"}, readSetConfigStep},
+    {{"set-metadata", "key, value, type"}, readSetMetadataStep},
 });
 
-StepPtr readStep(const Json& object)
+StepPtr readStep(const OrderedJson& object, const Path& folder)
 {
-    StepFields fields(object);
+    StepFields fields(object, folder);
     const std::string op = fields.text("op");
     std::vector<std::string> known;
     for (const StepReader& reader : stepReaders) {
@@ -80,15 +99,16 @@ std::string stepList(const Recipe& recipe, std::string_view before, std::string_
 
 Recipe parseRecipe(std::string bytes, const std::string& file)
 {
-    const Json root = parseJson(decodeText(std::move(bytes)), file);
+    const OrderedJson root = parseOrderedJson(decodeText(std::move(bytes)), file);
     const auto refuse = [&](std::string cause, std::string remedy) {
         return Error(
             {.code = ErrorCode::BadRecipe, .cause = std::move(cause), .file = file, .remedy = std::move(remedy)});
     };
-    if (!root.value("shardwright_recipe", Json()).is_number() || !root.value("steps", Json()).is_array()) {
+    if (!root.value("shardwright_recipe", OrderedJson()).is_number() ||
+        !root.value("steps", OrderedJson()).is_array()) {
         throw refuse("It is not a recipe.", R"(A recipe looks like {"shardwright_recipe": 1, "steps": [...]}.)");
     }
-    if (const Json& version = root.at("shardwright_recipe"); version != recipeVersion) {
+    if (const OrderedJson& version = root.at("shardwright_recipe"); version != recipeVersion) {
         throw refuse(fmt::format("It is a recipe of version {}, and this release reads version {}.", version.dump(),
                                  recipeVersion),
                      "Update Shardwright.");
@@ -100,9 +120,9 @@ Recipe parseRecipe(std::string bytes, const std::string& file)
         }
     }
     Recipe recipe;
-    for (const Json& object : root.at("steps")) {
+    for (const OrderedJson& object : root.at("steps")) {
         try {
-            recipe.push_back(readStep(object));
+            recipe.push_back(readStep(object, Path(file).parent_path()));
         } catch (const Error& error) {
             const bool hasOp = object.contains("op") && object.at("op").is_string();
             throwInStep(error, recipe.size(), hasOp ? object.at("op").get<std::string>() : "", file);
@@ -145,33 +165,19 @@ StepResult applyRecipe(const Recipe& recipe, CheckpointPtr checkpoint, const Mon
 std::vector<KeyChange> previewRecipe(const Recipe& recipe, const CheckpointPtr& checkpoint, const Monitor& monitor)
 {
     std::vector<KeyChange> total;
-    std::unordered_map<std::string, std::size_t> byPresentName;
     CheckpointPtr present = checkpoint;
     for (std::size_t i = 0; i < recipe.size(); ++i) {
         std::vector<KeyChange> changes = recipe[i]->preview(*present, monitor);
         const bool isLast = i + 1 == recipe.size() || std::ranges::any_of(changes, &KeyChange::collides);
-        for (KeyChange& change : changes) {
-            if (const auto earlier = byPresentName.find(change.tensor->name); earlier != byPresentName.end()) {
-                change.tensor = total[earlier->second].tensor;
-                total[earlier->second] = std::move(change);
-            } else {
-                total.push_back(std::move(change));
-            }
-        }
+        total = total.empty() ? std::move(changes) : composed(total, changes);
         if (isLast) {
             break;
         }
         present = recipe[i]->apply(*present, monitor).checkpoint;
-        byPresentName.clear();
-        for (std::size_t entry = 0; entry < total.size(); ++entry) {
-            if (const auto& name = total[entry].newName) {
-                byPresentName.emplace(*name, entry);
-            }
-        }
     }
     if (recipe.size() > 1) {
-        std::ranges::sort(total, naturalLess,
-                          [](const KeyChange& change) { return std::string_view(change.tensor->name); });
+        std::ranges::stable_sort(total, naturalLess,
+                                 [](const KeyChange& change) { return std::string_view(change.tensor->name); });
     }
     return total;
 }

@@ -110,6 +110,7 @@ public:
                 throwNoMatch(checkpoint, m_rules[rule].from, m_rules[rule].regex);
             }
         }
+        requireWholeWeights(checkpoint, changes);
         markCollisions(checkpoint, changes);
         return changes;
     }
@@ -121,7 +122,7 @@ public:
         Checkpoint renamed = withChanges(checkpoint, changes);
         const NameMap newName = [this](const std::string& name) { return rename(name); };
         renameTies(renamed, newName);
-        std::vector<std::string> notes = renameModulesInConfigs(renamed, checkpoint, newName);
+        std::vector<std::string> notes = renameModulesInConfigs(renamed, checkpoint, {&newName, 1});
         return {std::make_shared<Checkpoint>(std::move(renamed)), changes.size(), std::move(notes)};
     }
 

@@ -12,6 +12,10 @@ struct KeyChange {
     std::optional<std::string> newName;
     /// Another tensor has, or gets, the new name.
     bool collides = false;
+    /// Set if more than the name changes. Several tensors can have one result, and one tensor several.
+    TensorPtr result;
+    /// `tensor` stays as it is, or is another checkpoint's, and the result is a copy of it.
+    bool isCopy = false;
 };
 
 struct StepResult {

@@ -23,6 +23,16 @@ std::span<const Format> formats()
     return all;
 }
 
+std::vector<TensorPtr> inStoredOrder(std::vector<TensorPtr> tensors)
+{
+    std::ranges::stable_sort(tensors, {}, [](const TensorPtr& tensor) {
+        const Tensor& stored = tensor->original ? *tensor->original : *tensor;
+        const auto range = stored.data ? stored.data->plainRange() : std::nullopt;
+        return std::pair(stored.shard, range ? range->offset : UINT64_MAX);
+    });
+    return tensors;
+}
+
 std::string_view formatTitle(std::string_view id)
 {
     const auto all = formats();

@@ -11,7 +11,23 @@ struct FileContents {
     std::vector<Tie> ties;
     std::vector<std::string> sections;
     std::vector<Finding> findings;
+    /// See `Checkpoint::container`.
+    SourcePtr container;
 };
+
+/// A file before any of it is written: the head, each tensor after its gap, and the tail.
+struct FileLayout {
+    std::string head;
+    std::vector<TensorPtr> tensors;
+    /// One for each tensor, or none at all.
+    std::vector<std::string> gaps;
+    std::string tail;
+    /// Puts in checksums once all else is written. It is given what was written, and may be empty.
+    std::function<void(const ByteSource& written, OutputFile& file, const Monitor&)> seal;
+};
+
+/// As they lay in the files that were opened. Some loaders go by position, and it lets a copy read straight through.
+std::vector<TensorPtr> inStoredOrder(std::vector<TensorPtr> tensors);
 
 /// A container that holds a checkpoint, or one shard of it, in one file.
 struct Format {

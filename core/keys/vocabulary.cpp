@@ -14,6 +14,7 @@ using ByWord = std::map<std::string, Value, std::less<>>;
 struct Tables {
     ByWord<std::vector<std::string>> lists;
     ByWord<std::string> wrappers;
+    ByWord<ByWord<std::string>> values;
     /// The parts that a word can name.
     ByWord<std::vector<std::string>> meanings;
 };
@@ -29,6 +30,9 @@ Tables loadTables()
     }
     for (const auto& [segment, source] : root.at("wrappers").items()) {
         tables.wrappers[segment] = source.get<std::string>();
+    }
+    for (const auto& [name, table] : root.at("tables").items()) {
+        tables.values[name] = table.get<ByWord<std::string>>();
     }
     for (const auto& [meaning, words] : root.at("synonyms").items()) {
         for (const Json& word : words) {
@@ -54,6 +58,13 @@ std::span<const std::string> list(std::string_view name)
 bool isListed(std::string_view listName, std::string_view word)
 {
     return std::ranges::binary_search(list(listName), word, std::less<>());
+}
+
+std::string_view lookUp(std::string_view table, std::string_view key)
+{
+    const ByWord<std::string>& values = tables().values.at(std::string(table));
+    const auto found = values.find(key);
+    return found == values.end() ? std::string_view() : found->second;
 }
 
 std::string_view wrapperSource(std::string_view segment)

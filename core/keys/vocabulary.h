@@ -11,6 +11,9 @@ namespace shardwright::vocabulary {
 std::span<const std::string> list(std::string_view name);
 bool isListed(std::string_view listName, std::string_view word);
 
+/// A value from one of the file's tables. Empty if the key is not in it.
+std::string_view lookUp(std::string_view table, std::string_view key);
+
 /// What wraps a model under this segment, as in "torch.compile". Empty if it is no known wrapper.
 std::string_view wrapperSource(std::string_view segment);
 

@@ -1,5 +1,7 @@
 #include "shardwright/open/open.h"
 
+#include "shardwright/base/in_place.h"
+#include "shardwright/base/journal.h"
 #include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
 #include "shardwright/formats/damage.h"
@@ -196,13 +198,54 @@ std::string displayName(const Path& origin, const Checkpoint& checkpoint)
     return isFile ? text + "/" + checkpoint.entryFile : text;
 }
 
-std::uint64_t stampOf(const Checkpoint& checkpoint)
+std::vector<std::string> filesOf(const Checkpoint& checkpoint)
 {
     std::vector<std::string> files{checkpoint.entryFile};
-    std::ranges::transform(checkpoint.shards, std::back_inserter(files), &Shard::file);
-    std::ranges::transform(checkpoint.configs, std::back_inserter(files), &Config::file);
-    std::uint64_t stamp = checkpoint.sideFiles.size();
-    for (const std::string& file : checkpoint.format == "outline" ? std::span(files).first(1) : std::span(files)) {
+    if (checkpoint.format != "outline") {
+        std::ranges::transform(checkpoint.shards, std::back_inserter(files), &Shard::file);
+        std::ranges::transform(checkpoint.configs, std::back_inserter(files), &Config::file);
+    }
+    return files;
+}
+
+/// While a save is unfinished, the folder holds neither checkpoint whole, and nothing of it is shown.
+std::optional<Checkpoint> asInterrupted(const Path& origin, bool isFolder)
+{
+    const Path folder = isFolder ? origin : origin.parent_path();
+    if (!hasJournal(folder) || (!isFolder && !journalConcerns(folder, origin.filename().string()))) {
+        return std::nullopt;
+    }
+    const bool isUnderWay = FolderLock::isHeld(folder);
+    return Checkpoint{
+        .folder = folder,
+        .entryFile = isFolder ? "" : origin.filename().string(),
+        .findings = {{.id = "interrupted-save",
+                      .message = isUnderWay ? "A save is replacing its files just now."
+                                            : "A save was interrupted while it replaced the files. No weight is lost, "
+                                              "but loaders may not find them.",
+                      .remedy = isUnderWay ? "Wait for it, and open the checkpoint again."
+                                           : "Recover it: shardwright-cli recover " + shellQuoted(folder.string()),
+                      .file = isFolder ? "" : origin.filename().string()}}};
+}
+
+void noteLeftovers(Checkpoint& checkpoint)
+{
+    if (std::error_code error; fs::exists(checkpoint.folder / saveFolderName, error) &&
+                               !hasJournal(checkpoint.folder) && !FolderLock::isHeld(checkpoint.folder)) {
+        checkpoint.findings.push_back(
+            {.id = "interrupted-save",
+             .severity = Severity::Warning,
+             .message =
+                 "A save was interrupted. The checkpoint is whole, but the save's own files still take up space.",
+             .remedy = "Clear them: shardwright-cli recover " + shellQuoted(checkpoint.folder.string()),
+             .file = std::string(saveFolderName)});
+    }
+}
+
+std::uint64_t stampOf(const Checkpoint& checkpoint)
+{
+    std::uint64_t stamp = 0;
+    for (const std::string& file : checkpoint.openedFiles) {
         std::error_code missing;
         stamp = mixSignature(stamp, fs::file_size(checkpoint.folder / file, missing));
         stamp = mixSignature(stamp, fs::last_write_time(checkpoint.folder / file, missing).time_since_epoch().count());
@@ -233,13 +276,23 @@ CheckpointPtr openCheckpoint(const Path& path, const Monitor& monitor)
         fs::exists(origin, error)) {
         origin = origin.parent_path(); // Whoever picks a config means its model.
     }
+    const bool isFolder = fs::is_directory(origin, error);
+    auto interrupted = asInterrupted(origin, isFolder);
     Checkpoint checkpoint =
-        fs::is_directory(origin, error) ? openFolder(origin, monitor) : openOneFile(origin, monitor);
+        interrupted ? std::move(*interrupted) : (isFolder ? openFolder(origin, monitor) : openOneFile(origin, monitor));
+    noteLeftovers(checkpoint);
     checkpoint.origin = origin;
-    checkpoint.stamp = stampOf(checkpoint);
+    checkpoint.openedFiles = filesOf(checkpoint);
+    checkpoint.openedFilesStamp = stampOf(checkpoint);
+    checkpoint.stamp = mixSignature(checkpoint.openedFilesStamp, checkpoint.sideFiles.size());
     checkpoint.name = displayName(origin, checkpoint);
     requireShortNames(checkpoint);
     return std::make_shared<Checkpoint>(std::move(checkpoint));
+}
+
+bool hasChangedOnDisk(const Checkpoint& checkpoint)
+{
+    return stampOf(checkpoint) != checkpoint.openedFilesStamp;
 }
 
 std::string openedWithin(const Checkpoint& checkpoint)
@@ -252,8 +305,10 @@ void requireReadable(const Checkpoint& checkpoint)
 {
     const auto fault = std::ranges::find(checkpoint.findings, Severity::Error, &Finding::severity);
     if (checkpoint.tensors.empty() && fault != checkpoint.findings.end()) {
-        throw Error(
-            {.cause = fault->message, .file = (checkpoint.folder / fault->file).string(), .remedy = fault->remedy});
+        throw Error({.code = fault->id == "interrupted-save" ? ErrorCode::Interrupted : ErrorCode::BadInput,
+                     .cause = fault->message,
+                     .file = absolutePath(checkpoint.folder / fault->file).string(),
+                     .remedy = fault->remedy});
     }
 }
 

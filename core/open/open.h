@@ -9,6 +9,9 @@ namespace shardwright {
 /// shard is a finding on the result. Throws if the path leads to nothing that could be a checkpoint.
 CheckpointPtr openCheckpoint(const Path& path, const Monitor& monitor = {});
 
+/// Whether any of the files that were read has another size or time now.
+bool hasChangedOnDisk(const Checkpoint& checkpoint);
+
 /// The file that was read, relative to the folder that the user opened.
 std::string openedWithin(const Checkpoint& checkpoint);
 

@@ -1,5 +1,5 @@
 #include "shardwright/base/text.h"
-#include "shardwright/formats/file_names.h"
+#include "shardwright/save/internal/transaction.h"
 #include "shardwright/save/internal/write_files.h"
 
 #include <algorithm>
@@ -21,7 +21,8 @@ public:
         }
         try {
             fs::create_directories(parent);
-            m_folder = makeUniqueFolder(parent, ".shardwright-");
+            m_folder = makeUniqueFolder(parent, std::string(stagePrefix));
+            m_lock.emplace(m_folder); // It tells this folder from one that a killed save left.
         } catch (const fs::filesystem_error& error) {
             removeCreated();
             throw Error({.code = ErrorCode::Io,
@@ -34,15 +35,12 @@ public:
     Stage& operator=(const Stage&) = delete;
     ~Stage()
     {
-        if (std::error_code error; !m_keep) {
-            fs::remove_all(m_folder, error);
-        }
+        std::error_code error;
+        fs::remove_all(m_folder, error);
         removeCreated();
     }
 
     Path fresh() const { return m_folder / "new"; }
-    Path old() const { return m_folder / "old"; }
-    void keep() { m_keep = true; }
 
     void syncCreated() const
     {
@@ -62,7 +60,7 @@ private:
 
     Path m_folder;
     std::vector<Path> m_created;
-    bool m_keep = false;
+    std::optional<FolderLock> m_lock;
 };
 
 /// The root and every folder below it that the plan writes to.
@@ -77,79 +75,64 @@ std::set<Path> foldersOf(const SavePlan& plan, const Path& root)
     return folders;
 }
 
-/// Indexes first, then weights, then the rest: the order in which taking files away stops loaders soonest.
-std::vector<std::string> inRemovalOrder(std::vector<std::string> names)
+/// Returns the warnings of the plan's checks.
+std::vector<std::string> stageFiles(const SavePlan& plan, const Path& root, const Monitor& monitor)
 {
-    std::ranges::stable_sort(names, {}, [](const std::string& name) {
-        const auto weights = WeightsName::parse(name);
-        return std::pair(!weights, weights && !weights->isIndex);
-    });
-    return names;
+    std::vector<std::string> warnings;
+    const auto runChecks = [&](bool afterWriting) {
+        for (const SaveCheck& check : plan.checks) {
+            if (std::string warning = check.followsWriting == afterWriting ? check.run(monitor) : "";
+                !warning.empty()) {
+                warnings.push_back(std::move(warning));
+            }
+        }
+    };
+    runChecks(false);
+    const std::set<Path> folders = foldersOf(plan, root);
+    for (const Path& folder : folders) {
+        fs::create_directory(folder);
+    }
+    writeFiles(plan, root, monitor);
+    std::ranges::for_each(folders, syncFolder);
+    runChecks(true);
+    monitor.report({"Publishing", plan.bytes, plan.bytes});
+    return warnings;
 }
 
-/// Moves all old files out before any new one goes in, so that no loader ever sees a mix. Undoes itself on an error.
-void replaceFiles(const SavePlan& plan, Stage& stage)
+std::vector<std::string> saveIntoFolder(const SavePlan& plan, const Monitor& monitor)
 {
-    std::vector<std::pair<Path, Path>> done;
-    const auto move = [&](const Path& from, const Path& to) {
-        fs::create_directories(to.parent_path());
-        renameNew(from, to);
-        done.emplace_back(from, to);
-    };
-    std::vector<std::string> fresh;
-    std::ranges::transform(plan.files, std::back_inserter(fresh), &PlannedFile::name);
-    fresh = inRemovalOrder(std::move(fresh));
-    try {
-        for (const std::string& name : inRemovalOrder(plan.replaced)) {
-            move(plan.target / name, stage.old() / name);
-        }
-        syncFolder(plan.target);
-        for (const std::string& name : std::views::reverse(fresh)) {
-            move(stage.fresh() / name, plan.target / name);
-        }
-        std::ranges::for_each(foldersOf(plan, plan.target), syncFolder);
-    } catch (const std::exception&) {
-        Problem problem = currentProblem();
-        std::error_code error;
-        for (auto step = done.rbegin(); step != done.rend() && !error; ++step) {
-            fs::rename(step->second, step->first, error);
-        }
-        if (error) {
-            stage.keep();
-            problem.remedy = "The old files could not be put back. They are safe in " + stage.old().string() + ".";
-        }
-        throw Error(problem);
+    Transaction transaction(plan.target);
+    std::vector<std::string> warnings = stageFiles(plan, transaction.fresh(), monitor);
+    if (!transaction.commit(plan)) {
+        warnings.emplace_back(
+            "It is saved, but the old files could not be cleared away. Recover the folder to free their space.");
     }
+    return warnings;
+}
+
+std::vector<std::string> saveBeside(const SavePlan& plan, const Monitor& monitor)
+{
+    const Stage stage(plan.target.parent_path());
+    std::vector<std::string> warnings = stageFiles(plan, stage.fresh(), monitor);
+    const Path staged = plan.isSingleFile ? stage.fresh() / plan.files.front().name : stage.fresh();
+    if (plan.targetExists) {
+        fs::rename(staged, plan.target);
+    } else {
+        renameNew(staged, plan.target);
+    }
+    stage.syncCreated();
+    syncFolder(plan.target.parent_path());
+    return warnings;
 }
 
 } // namespace
 
-void save(const SavePlan& plan, const Monitor& monitor)
+std::vector<std::string> save(const SavePlan& plan, const Monitor& monitor)
 {
-    const bool intoFolder = plan.targetExists && !plan.isSingleFile;
-    // An existing folder may be a mount point or a link, so only its inside is sure to be on its file system.
-    Stage stage(intoFolder ? plan.target : plan.target.parent_path());
     try {
-        const std::set<Path> folders = foldersOf(plan, stage.fresh());
-        for (const Path& folder : folders) {
-            fs::create_directory(folder);
-        }
-        writeFiles(plan, stage.fresh(), monitor);
-        std::ranges::for_each(folders, syncFolder);
-        monitor.report({"Publishing", plan.bytes, plan.bytes});
-
-        if (intoFolder) {
-            replaceFiles(plan, stage);
-            return;
-        }
-        const Path staged = plan.isSingleFile ? stage.fresh() / plan.files.front().name : stage.fresh();
-        if (plan.targetExists) {
-            fs::rename(staged, plan.target);
-        } else {
-            renameNew(staged, plan.target);
-        }
-        stage.syncCreated();
-        syncFolder(plan.target.parent_path());
+        // An existing folder may be a mount point or a link, so only its inside is sure to be on its file system.
+        return plan.isInPlace || (plan.targetExists && !plan.isSingleFile) ? saveIntoFolder(plan, monitor)
+                                                                           : saveBeside(plan, monitor);
     } catch (const fs::filesystem_error&) {
         throw Error(currentProblem());
     }

@@ -6,13 +6,28 @@
 namespace shardwright {
 
 struct SaveOptions {
-    /// A folder, or one file if it ends in ".safetensors".
+    /// A folder, or one file if it ends in one of the `extensions` of `writtenFormats`. Empty in place.
     Path target;
     /// Without it, tensors stay in their shards.
     MaybeSize maxShardBytes;
     /// Lets the save replace the checkpoint that is at the target. Other files there are kept.
     bool replace = false;
+    /// If it is empty: what the target's name says, or in place the source's, and otherwise safetensors.
+    std::string format;
+    /// Replaces the checkpoint's own files.
+    bool inPlace = false;
 };
+
+struct WrittenFormat {
+    std::string_view id;
+    /// Those of a single file, the usual one first. None if it is always a folder.
+    std::vector<std::string_view> extensions;
+};
+
+std::span<const WrittenFormat> writtenFormats();
+
+/// What the target's name says, or else the checkpoint's own format if that is written, or else safetensors.
+std::string usualFormat(const Checkpoint& checkpoint, const Path& target = {});
 
 /// One file to write: `head`, then the bytes of `tensors`; or else a copy of `source`.
 struct PlannedFile {
@@ -24,6 +39,17 @@ struct PlannedFile {
     std::uint64_t bytes = 0;
     /// A shard or an index.
     bool isWeights = false;
+
+    /// As in `FileLayout`.
+    std::vector<std::string> gaps;
+    std::string tail;
+    std::function<void(const ByteSource& written, OutputFile& file, const Monitor&)> seal;
+    /// If set, it gives the head once the shards are written, since that holds their checksums.
+    std::function<std::string()> lateHead;
+
+    /// If not empty, this file of the source only gets `head` in place of `oldHead`, and its tensors do not move.
+    std::string patches;
+    std::string oldHead;
 };
 
 /// Everything about a save that is known before a byte is written.
@@ -38,6 +64,11 @@ struct SavePlan {
     MaybeSize freeBytes;
     /// What the result will not have.
     std::vector<std::string> notes;
+    /// Then the target is the checkpoint's folder, and `files` are only those that change.
+    bool isInPlace = false;
+    /// What to open afterwards.
+    Path result;
+    std::vector<SaveCheck> checks;
 };
 
 /// The checkpoint as a save would store it. Needs no weights and touches no disk. `options.target` may be empty.
@@ -46,11 +77,26 @@ CheckpointPtr checkpointAsSaved(const Checkpoint& checkpoint, const SaveOptions&
 /// Throws if the save cannot work: absent or damaged data, a target that exists or overlaps the source, a full disk.
 SavePlan planSave(const Checkpoint& checkpoint, const SaveOptions& options);
 
-/// Writes beside the target, syncs, then publishes by renaming. If it throws, the target is as it was.
-void save(const SavePlan& plan, const Monitor& monitor = {});
+/// Writes beside the target, syncs, then publishes by renaming. If it throws, the target is as it was, or `recover`
+/// makes it so. Returns the warnings that only the values could give.
+std::vector<std::string> save(const SavePlan& plan, const Monitor& monitor = {});
+
+enum class Recovery : std::uint8_t {
+    NotNeeded,
+    Cleared,  ///< The checkpoint was whole, and only the files of a save were left.
+    Undone,   ///< It is the old checkpoint again.
+    Finished, ///< It is the new one.
+};
+
+/// Finishes or undoes a save that was interrupted in this folder, or in that of this file.
+Recovery recover(const Path& path);
+std::string_view describeRecovery(Recovery recovery);
 
 /// A place beside the source that does not exist yet.
-Path suggestTarget(const Checkpoint& checkpoint);
+Path suggestTarget(const Checkpoint& checkpoint, std::string_view format = "safetensors");
+
+/// Writes values as a NumPy file, all or nothing, in place of any that is there. Types that NumPy lacks become F32.
+void exportNpy(const Path& path, DataPtr values, const Monitor& monitor = {});
 
 /// Writes a small file of ours, such as a recipe, all or nothing. Refuses to replace a checkpoint's file.
 void saveTextFile(const Path& path, std::string text);

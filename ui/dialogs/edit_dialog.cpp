@@ -11,12 +11,14 @@
 #include <QVBoxLayout>
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace shardwright::ui {
 
 EditDialog::EditDialog(DocumentPtr document, const QString& title, QWidget* parent)
     : QDialog(parent), m_document(std::move(document)), m_form(new QFormLayout), m_model(new PreviewModel(this)),
-      m_status(makeParagraph()), m_apply(makeButton(tr("Apply"), "apply", this, [this] { accept(); }, "primary"))
+      m_notes(makeParagraph({}, "muted")), m_status(makeParagraph()),
+      m_apply(makeButton(tr("Apply"), "apply", this, [this] { accept(); }, "primary"))
 {
     setAttribute(Qt::WA_DeleteOnClose);
     setWindowTitle(title);
@@ -26,6 +28,8 @@ EditDialog::EditDialog(DocumentPtr document, const QString& title, QWidget* pare
     m_apply->setEnabled(false);
 
     auto* view = new DataView(m_model, "preview", tr("Preview"));
+    m_view = view;
+    m_notes->setObjectName("notes");
     view->setRootIsDecorated(false);
     view->setEmptyText(tr("The tensors that would change appear here."));
     QFrame* card = makeCard();
@@ -35,7 +39,9 @@ EditDialog::EditDialog(DocumentPtr document, const QString& title, QWidget* pare
     QVBoxLayout* column = makeColumn(this, {16, 16, 16, 14}, 12);
     column->addLayout(m_form);
     column->addWidget(card, 1);
+    column->addWidget(m_notes);
     column->addLayout(bottom);
+    showPreview({});
     connect(&m_job, &Job::failed, this, [this](const Problem& problem) { showFault(shown(problem)); });
 }
 
@@ -70,15 +76,33 @@ EditDialog::Preview EditDialog::makePreview(const Recipe& steps, const Checkpoin
     // Collisions go to the top, where they are seen.
     result.collisions =
         result.changes.size() - std::ranges::stable_partition(result.changes, &KeyChange::collides).size();
+    if (result.collisions == 0) {
+        result.notes = applyRecipe(steps, checkpoint, monitor).notes;
+    }
     std::size_t dropped = 0;
+    std::size_t renamed = 0;
+    std::size_t added = 0;
     MaybeSize droppedBytes = 0;
+    std::unordered_set<const Tensor*> changed;
     for (const KeyChange& change : result.changes) {
         dropped += change.newName ? 0 : 1;
+        renamed += change.newName && !change.result ? 1 : 0;
+        added += change.newName && change.isCopy ? 1 : 0;
         droppedBytes = checkedAdd(droppedBytes, change.newName ? 0 : change.tensor->bytes());
+        if (change.newName && change.result && !change.isCopy) {
+            changed.insert(change.tensor.get());
+        }
     }
+    result.changesForms = !changed.empty() || added > 0;
     const QString total = shown(countOf(checkpoint->tensors.size(), "tensor"));
     QStringList sentences;
-    if (const std::size_t renamed = result.changes.size() - dropped; renamed > 0) {
+    if (!changed.empty()) {
+        sentences.append(tr("Changes %1 of %2.").arg(shown(groupDigits(changed.size())), total));
+    }
+    if (added > 0) {
+        sentences.append(tr("Adds %1.").arg(shown(countOf(added, "tensor"))));
+    }
+    if (renamed > 0) {
         sentences.append(tr("Renames %1 of %2.").arg(shown(groupDigits(renamed)), total));
     }
     if (dropped > 0) {
@@ -89,7 +113,10 @@ EditDialog::Preview EditDialog::makePreview(const Recipe& steps, const Checkpoin
     if (result.collisions > 0) {
         sentences.append(tr("%1 would get a name that another has.").arg(shown(groupDigits(result.collisions))));
     }
-    result.summary = sentences.isEmpty() ? tr("Nothing would change.") : sentences.join(' ');
+    if (sentences.isEmpty()) {
+        sentences.append(result.notes.empty() ? tr("Nothing would change.") : tr("No tensor changes."));
+    }
+    result.summary = sentences.join(' ');
     return result;
 }
 
@@ -97,7 +124,15 @@ void EditDialog::showPreview(Preview result)
 {
     m_status->setText(result.summary);
     setRole(m_status, result.collisions > 0 ? "error" : "");
-    m_apply->setEnabled(result.collisions == 0 && !result.changes.empty());
+    constexpr std::size_t mostNotes = 6;
+    QStringList notes;
+    std::ranges::transform(std::span(result.notes).first(std::min(mostNotes, result.notes.size())),
+                           std::back_inserter(notes), [](const std::string& note) { return shown(note); });
+    m_notes->setText(breakable(notes.join('\n')));
+    m_notes->setVisible(!notes.isEmpty());
+    m_view->setColumnHidden(PreviewModel::FormBefore, !result.changesForms);
+    m_view->setColumnHidden(PreviewModel::FormAfter, !result.changesForms);
+    m_apply->setEnabled(result.collisions == 0 && (!result.changes.empty() || !notes.isEmpty()));
     m_model->setChanges(std::move(result.changes));
     if (m_acceptsWhenReady) {
         accept();
@@ -106,10 +141,9 @@ void EditDialog::showPreview(Preview result)
 
 void EditDialog::showFault(const QString& text)
 {
-    m_status->setText(text);
+    m_acceptsWhenReady = false;
+    showPreview({.summary = breakable(text)});
     setRole(m_status, "error");
-    m_apply->setEnabled(false);
-    m_model->setChanges({});
 }
 
 void EditDialog::accept()

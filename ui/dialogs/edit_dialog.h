@@ -7,6 +7,7 @@
 #include <QFormLayout>
 #include <QLabel>
 #include <QPushButton>
+#include <QTreeView>
 
 namespace shardwright::ui {
 
@@ -33,6 +34,8 @@ private:
         std::vector<KeyChange> changes;
         std::size_t collisions = 0;
         QString summary;
+        std::vector<std::string> notes;
+        bool changesForms = false;
     };
 
     static Preview makePreview(const Recipe& steps, const CheckpointPtr& checkpoint, const Monitor& monitor);
@@ -43,6 +46,8 @@ private:
     Recipe m_steps;
     QFormLayout* m_form;
     PreviewModel* m_model;
+    QTreeView* m_view = nullptr;
+    QLabel* m_notes;
     QLabel* m_status;
     QPushButton* m_apply;
     Job m_job;

@@ -46,6 +46,15 @@ void askForCheckpointFile(QWidget* parent, PathReceiver chosen)
     dialog->open();
 }
 
+void askWhereToExport(QWidget* parent, const QString& suffix, PathReceiver chosen)
+{
+    QFileDialog* dialog = makeFileDialog(parent, QFileDialog::tr("Export"), QFileDialog::AnyFile, std::move(chosen));
+    dialog->setAcceptMode(QFileDialog::AcceptSave);
+    dialog->setNameFilter("*." + suffix);
+    dialog->setDefaultSuffix(suffix);
+    dialog->open();
+}
+
 void askForLog(QWidget* parent, PathReceiver chosen)
 {
     makeFileDialog(parent, QFileDialog::tr("Open a log"), QFileDialog::ExistingFile, std::move(chosen))->open();

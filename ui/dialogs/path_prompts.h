@@ -13,6 +13,8 @@ using PathReceiver = std::function<void(const QString&)>;
 
 void askForFolder(QWidget* parent, const QString& title, PathReceiver chosen);
 void askForCheckpointFile(QWidget* parent, PathReceiver chosen);
+/// `suffix` has no dot.
+void askWhereToExport(QWidget* parent, const QString& suffix, PathReceiver chosen);
 void askForLog(QWidget* parent, PathReceiver chosen);
 void askForRecipe(QWidget* parent, PathReceiver chosen);
 void askWhereToSaveRecipe(QWidget* parent, PathReceiver chosen);

@@ -2,7 +2,6 @@
 
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
-#include "shardwright/ui/dialogs/path_prompts.h"
 #include "shardwright/ui/theme/text.h"
 #include "shardwright/ui/widgets/parts.h"
 #include "shardwright/ui/widgets/progress_strip.h"
@@ -29,15 +28,14 @@
 
 namespace shardwright::ui {
 
-SaveDialog::SaveDialog(DocumentPtr document, QWidget* parent)
-    : QDialog(parent), m_document(std::move(document)), m_target(new QLineEdit), m_shardSize(new QComboBox),
-      m_replace(new QCheckBox(tr("&Replace the checkpoint that is there"))), m_questions(makeQuestions()),
+SaveDialog::SaveDialog(DocumentPtr document, const std::string& format, QWidget* parent)
+    : QDialog(parent), m_document(std::move(document)), m_questions(new SaveQuestions(*m_document->current(), format)),
       m_files(new QTreeWidget), m_notes(makeParagraph({}, "muted")), m_progress(new QProgressBar),
       m_status(makeParagraph()), m_save(makeButton(tr("Save"), "save", this, [this] { startSaving(); }, "primary"))
 {
     setAttribute(Qt::WA_DeleteOnClose);
-    setWindowTitle(tr("Save a copy of %1").arg(m_document->name()));
-    resize(760, 520);
+    setWindowTitle(tr("Save %1").arg(m_document->name()));
+    resize(800, 580);
     m_status->setObjectName("status");
     m_save->setDefault(true);
     m_save->setEnabled(false);
@@ -74,74 +72,48 @@ SaveDialog::SaveDialog(DocumentPtr document, QWidget* parent)
     connect(&m_saving, &Job::runningChanged, m_questions, &QWidget::setDisabled);
     connect(&m_saving, &Job::runningChanged, m_save, &QWidget::setDisabled);
     connect(&m_saving, &Job::runningChanged, m_progress, &QWidget::setVisible);
-    m_planning.start([checkpoint = m_document->current()](const Monitor&) { return suggestTarget(*checkpoint); },
-                     [this](const Path& target) { m_target->setText(fromPath(target)); });
-    m_target->setFocus();
+    connect(m_questions, &SaveQuestions::changed, this, &SaveDialog::replan);
+    connect(m_questions, &SaveQuestions::formatChanged, this, &SaveDialog::suggestPlace);
+    suggestPlace();
+    m_questions->setFocus();
 }
 
-QWidget* SaveDialog::makeQuestions()
+void SaveDialog::suggestPlace()
 {
-    m_target->setObjectName("target");
-    m_target->setToolTip(tr("A new folder, or one file if the name ends in .safetensors"));
-    m_replace->setObjectName("replace");
-    m_replace->hide();
-    m_shardSize->setObjectName("shardSize");
-    m_shardSize->addItem(tr("Keep tensors in their shards"));
-    for (const qulonglong gigabytes : {1U, 2U, 5U, 10U, 50U}) {
-        m_shardSize->addItem(tr("At most %1 GB each").arg(gigabytes), gigabytes * 1'000'000'000);
-    }
-    QPushButton* browse = makeButton(tr("Choose…"), "choose", this, [this] {
-        askForFolder(this, tr("Choose the folder to save inside"), [this](const QString& folder) {
-            m_target->setText(QDir(folder).filePath(QFileInfo(m_target->text()).fileName()));
-        });
-    });
-
-    auto* questions = new QWidget;
-    auto* form = new QFormLayout(questions);
-    form->setContentsMargins({});
-    const auto addRow = [form](const QString& caption, QWidget* field, QLayout* row) {
-        auto* label = new QLabel(caption);
-        label->setBuddy(field);
-        form->addRow(label, row);
-    };
-    addRow(tr("Save &to"), m_target, makeRow({m_target, browse}));
-    addRow(tr("S&hards"), m_shardSize, makeRow({m_shardSize, nullptr, m_replace}));
-    connect(m_target, &QLineEdit::textChanged, this, [this] {
-        m_replace->setChecked(false); // Consent is for one target.
-        m_replace->hide();
-        replan();
-    });
-    connect(m_shardSize, &QComboBox::currentIndexChanged, this, &SaveDialog::replan);
-    connect(m_replace, &QCheckBox::toggled, this, &SaveDialog::replan);
-    return questions;
-}
-
-SaveOptions SaveDialog::options() const
-{
-    const QVariant size = m_shardSize->currentData();
-    return {.target = toPath(cleanTypedPath(m_target->text())),
-            .maxShardBytes = size.isValid() ? MaybeSize(size.toULongLong()) : MaybeSize(),
-            .replace = m_replace->isChecked()};
+    m_suggesting.start([checkpoint = m_document->current(), format = m_questions->options().format](
+                           const Monitor&) { return suggestTarget(*checkpoint, format); },
+                       [this](const Path& target) { m_questions->suggestTarget(fromPath(target)); });
 }
 
 void SaveDialog::replan()
 {
     m_save->setEnabled(false);
-    m_planning.start([checkpoint = m_document->current(),
-                      options = options()](const Monitor&) { return planSave(*checkpoint, options); },
-                     [this](SavePlan plan) { showPlan(std::move(plan)); });
+    m_planning.start(
+        [checkpoint = m_document->current(), options = m_questions->options(),
+         mlc = m_questions->conversion()](const Monitor& monitor) {
+            const StepResult converted = applyRecipe(mlc ? Recipe{mlcStep(*mlc)} : Recipe(), checkpoint, monitor);
+            SavePlan plan = planSave(*converted.checkpoint, options);
+            plan.notes.insert(plan.notes.end(), converted.notes.begin(), converted.notes.end());
+            return plan;
+        },
+        [this](SavePlan plan) { showPlan(std::move(plan)); });
 }
 
 void SaveDialog::showPlan(SavePlan plan)
 {
     m_files->clear();
     for (const PlannedFile& file : plan.files) {
-        QString holds = file.isWeights ? tr("a new index") : tr("a copy");
+        QString holds = file.isWeights ? tr("a new index") : (file.source ? tr("a copy") : tr("a config"));
         holds = file.tensors.empty() ? holds : shown(countOf(file.tensors.size(), "tensor"));
+        holds = file.patches.empty() ? holds : tr("a new header only");
         auto* item = new QTreeWidgetItem(m_files, {shown(file.name), holds, shown(formatBytes(file.bytes))});
         item->setTextAlignment(2, Qt::AlignRight | Qt::AlignVCenter);
     }
     QStringList notes;
+    if (plan.isInPlace) {
+        notes.append(
+            tr("Afterwards the checkpoint is opened again in every tab, and the changes can no longer be undone."));
+    }
     if (!plan.replaced.empty()) {
         notes.append(tr("Replaces or removes %1.").arg(shown(listSome(plan.replaced, 6))));
     }
@@ -150,7 +122,8 @@ void SaveDialog::showPlan(SavePlan plan)
     m_notes->setVisible(!notes.isEmpty());
     m_status->setText(tr("%1 to write").arg(shown(formatBytes(plan.bytes))) +
                       (plan.freeBytes ? tr(", %1 free").arg(shown(formatBytes(*plan.freeBytes))) : QString()) +
-                      tr(". The original is not changed."));
+                      (plan.isInPlace ? tr(". All files change, or none.") : tr(". The original is not changed.")));
+    m_save->setText(plan.isInPlace ? tr("Save in place") : tr("Save"));
     setRole(m_status, "");
     m_plan = std::make_shared<SavePlan>(std::move(plan));
     m_save->setEnabled(!m_saving.isRunning());
@@ -162,7 +135,9 @@ void SaveDialog::showFault(const Problem& problem)
     m_status->setText(breakable(shown(problem)));
     setRole(m_status, wasCancelled ? "" : "error");
     if (problem.code == ErrorCode::TargetExists) {
-        m_replace->show();
+        m_questions->offerReplacing();
+    } else if (problem.code == ErrorCode::Interrupted) {
+        Q_EMIT interrupted(problem);
     }
     if (!m_save->isEnabled()) {
         m_files->clear();
@@ -176,18 +151,20 @@ void SaveDialog::startSaving()
     m_progress->reset();
     setRole(m_status, "");
     m_status->setText(tr("Saving…"));
-    m_saving.start(
-        [plan = m_plan](const Monitor& monitor) {
-            save(*plan, monitor);
-            return plan->target;
-        },
-        [this, written = m_document->current()](const Path& target) {
-            if (written == m_document->current()) {
-                m_document->undoStack().setClean();
-            }
-            Q_EMIT saved(fromPath(target));
-            accept();
-        });
+    m_saving.start([plan = m_plan](const Monitor& monitor) { return save(*plan, monitor); },
+                   [this, plan = m_plan, written = m_document->current()](const std::vector<std::string>& found) {
+                       if (written == m_document->current()) {
+                           m_document->undoStack().setClean();
+                       }
+                       if (plan->isInPlace) {
+                           m_document->reopen(plan->result);
+                       }
+                       QStringList warnings;
+                       std::ranges::transform(found, std::back_inserter(warnings),
+                                              [](const std::string& warning) { return shown(warning); });
+                       Q_EMIT saved(fromPath(plan->result), plan->isInPlace, warnings);
+                       accept();
+                   });
 }
 
 void SaveDialog::showSaving(const Progress& progress)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shardwright/save/save.h"
+#include "shardwright/ui/dialogs/save_questions.h"
 #include "shardwright/ui/document/document.h"
 
 #include <QCheckBox>
@@ -21,17 +22,20 @@ class SaveDialog : public QDialog {
 
 public:
     /// Deletes itself when it is closed.
-    SaveDialog(DocumentPtr document, QWidget* parent);
+    /// An empty `format` is the checkpoint's usual one.
+    SaveDialog(DocumentPtr document, const std::string& format, QWidget* parent);
 
     /// While saving, this cancels, and the dialog stays until the save has cleaned up.
     void reject() override;
 
 Q_SIGNALS:
-    void saved(const QString& path);
+    /// In place, the document is then opened again.
+    void saved(const QString& path, bool isInPlace, const QStringList& warnings);
+    /// The save failed, and could not be undone.
+    void interrupted(const shardwright::Problem& problem);
 
 private:
-    QWidget* makeQuestions();
-    SaveOptions options() const;
+    void suggestPlace();
     void replan();
     void showPlan(SavePlan plan);
     void showFault(const Problem& problem);
@@ -39,10 +43,7 @@ private:
     void showSaving(const Progress& progress);
 
     DocumentPtr m_document;
-    QLineEdit* m_target;
-    QComboBox* m_shardSize;
-    QCheckBox* m_replace;
-    QWidget* m_questions;
+    SaveQuestions* m_questions;
     QTreeWidget* m_files;
     QLabel* m_notes;
     QProgressBar* m_progress;
@@ -50,6 +51,7 @@ private:
     QPushButton* m_save;
     std::shared_ptr<const SavePlan> m_plan;
     QElapsedTimer m_clock;
+    Job m_suggesting;
     Job m_planning;
     Job m_saving;
 };

@@ -1,5 +1,6 @@
 #include "shardwright/ui/document/document.h"
 
+#include "shardwright/open/open.h"
 #include "shardwright/ui/theme/text.h"
 
 #include <QUndoCommand>
@@ -33,6 +34,7 @@ private:
 Document::Document(CheckpointPtr opened) : m_opened(std::move(opened)), m_state{m_opened}
 {
     connect(&m_job, &Job::failed, this, &Document::failed);
+    connect(&m_reopening, &Job::failed, this, &Document::failed);
     connect(&m_undoStack, &QUndoStack::cleanChanged, this, &Document::modifiedChanged);
     connect(&m_undoStack, &QUndoStack::indexChanged, this, &Document::modifiedChanged);
 }
@@ -67,6 +69,24 @@ void Document::removeStep(std::size_t index)
     Recipe others = recipe();
     others.erase(others.begin() + static_cast<std::ptrdiff_t>(index));
     run({m_opened}, std::move(others), tr("Remove step %1").arg(index + 1));
+}
+
+void Document::reopen(const Path& path)
+{
+    m_reopening.start(
+        [path](const Monitor& monitor) {
+            CheckpointPtr checkpoint = openCheckpoint(path, monitor);
+            requireReadable(*checkpoint);
+            return checkpoint;
+        },
+        [this](const CheckpointPtr& checkpoint) {
+            m_job.abandon();
+            m_opened = checkpoint;
+            m_state = {checkpoint};
+            m_undoStack.clear();
+            Q_EMIT changed();
+            Q_EMIT modifiedChanged();
+        });
 }
 
 void Document::run(State base, Recipe steps, const QString& text)

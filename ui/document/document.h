@@ -37,6 +37,9 @@ public:
     /// Takes one step out of the list, and runs the others again.
     void removeStep(std::size_t index);
 
+    /// Opens what is at `path` now in place of the checkpoint, and forgets all steps. Emits `changed` or `failed`.
+    void reopen(const Path& path);
+
 Q_SIGNALS:
     void changed();
     void modifiedChanged();
@@ -55,6 +58,7 @@ private:
     State m_state;
     QUndoStack m_undoStack;
     Job m_job;
+    Job m_reopening;
 };
 
 using DocumentPtr = std::shared_ptr<Document>;

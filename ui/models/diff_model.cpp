@@ -1,5 +1,7 @@
 #include "shardwright/ui/models/diff_model.h"
 
+#include "shardwright/base/units.h"
+
 #include <QColor>
 
 #include <algorithm>
@@ -13,7 +15,8 @@ DiffModel::DiffModel(QObject* parent)
                     {tr("State"), "renamed   some only right"},
                     {tr("Right")},
                     {tr("Shape"), "888,888 × 88,888  ", true},
-                    {tr("Dtype"), "F8_E4M3 "}},
+                    {tr("Dtype"), "F8_E4M3 "},
+                    {tr("Differs by"), "Differs by ", true}},
                    parent)
 {
 }
@@ -90,6 +93,12 @@ Cell DiffModel::cell(const QModelIndex& index) const
         cell = nameCell(node, column == LeftName);
     } else if (column == State) {
         cell = stateCell(node);
+    } else if (column == Difference) {
+        if (const auto pair = m_tree->worstValues.empty() ? std::nullopt : m_tree->worstValues[node]) {
+            const auto& [name, left, right, difference] = m_tree->diff->values[*pair];
+            cell = Cell::number(difference.isNone() ? "" : formatPercent(difference.relativeL2));
+            cell.toolTip = tr("The relative L2 of %1, the most different here").arg(shown(name));
+        }
     } else if (tensor && keys().isLeaf(node)) {
         const std::optional<Shape>& shape = tensor->shape;
         cell = column == LeftDType || column == RightDType ? Cell::dtype(tensor->dtype)
@@ -98,7 +107,8 @@ Cell DiffModel::cell(const QModelIndex& index) const
         cell.color = m_tree->states[node].has(DiffState::Shape) ? colors().error : QColor();
     }
     for (const DiffState state : ownStates(node)) {
-        if (state != DiffState::Same && state != DiffState::Renamed && !cell.background.isValid()) {
+        if (state != DiffState::Same && state != DiffState::Renamed && state != DiffState::Values &&
+            !cell.background.isValid()) {
             cell.background = wash(colorOf(state), 0.08);
         }
     }

@@ -10,7 +10,7 @@ class DiffModel : public KeyTreeModel {
     Q_OBJECT
 
 public:
-    enum Column : std::uint8_t { LeftName, LeftShape, LeftDType, State, RightName, RightShape, RightDType };
+    enum Column : std::uint8_t { LeftName, LeftShape, LeftDType, State, RightName, RightShape, RightDType, Difference };
 
     explicit DiffModel(QObject* parent = nullptr);
 

@@ -1,42 +1,62 @@
 #include "shardwright/ui/models/preview_model.h"
 
+#include <fmt/format.h>
+
 namespace shardwright::ui {
+namespace {
 
-PreviewModel::PreviewModel(QObject* parent) : CellModel({{tr("Before")}, {tr("After")}}, parent) {}
-
-void PreviewModel::setChanges(std::vector<KeyChange> changes)
+Cell formCell(const Tensor& tensor, bool isChanged)
 {
-    beginResetModel();
-    m_changes = std::move(changes);
-    endResetModel();
+    Cell cell = Cell::number(fmt::format("{}  {}", tensor.shape ? formatShape(*tensor.shape) : "",
+                                         tensor.dtype ? tensor.dtype->name() : ""));
+    cell.color = isChanged ? colors().accent : colors().muted;
+    cell.toolTip = cell.text;
+    return cell;
 }
 
-QModelIndex PreviewModel::index(int row, int column, const QModelIndex& parent) const
+Cell changeCell(const KeyChange& change, int column)
 {
-    return hasIndex(row, column, parent) ? createIndex(row, column) : QModelIndex();
-}
-
-int PreviewModel::rowCount(const QModelIndex& parent) const
-{
-    return parent.isValid() ? 0 : static_cast<int>(m_changes.size());
-}
-
-Cell PreviewModel::cell(const QModelIndex& index) const
-{
-    const KeyChange& change = m_changes[static_cast<std::size_t>(index.row())];
-    const std::string& before = change.tensor->name;
+    const Tensor& before = *change.tensor;
+    if (column == PreviewModel::FormBefore) {
+        return formCell(before, false);
+    }
+    if (column == PreviewModel::FormAfter) {
+        const Tensor& after = change.result ? *change.result : before;
+        return change.newName ? formCell(after, after.shape != before.shape || after.dtype != before.dtype) : Cell();
+    }
+    const bool isAfter = column == PreviewModel::After;
     if (!change.newName) {
-        return index.column() == 0 ? Cell::key(before) : Cell{.chips = {{tr("dropped"), colors().warning}}};
+        return isAfter ? Cell{.chips = {{PreviewModel::tr("dropped"), colors().warning}}} : Cell::key(before.name);
     }
     Cell cell =
-        index.column() == 0 ? Cell::keyAgainst(before, *change.newName) : Cell::keyAgainst(*change.newName, before);
+        isAfter ? Cell::keyAgainst(*change.newName, before.name) : Cell::keyAgainst(before.name, *change.newName);
     cell.toolTip = cell.text;
     if (change.collides) {
         cell.color = colors().error;
         cell.background = wash(colors().error, 0.08);
-        cell.chips = index.column() == 1 ? QList<Chip>{{tr("collides"), colors().error}} : QList<Chip>();
+    }
+    if (isAfter && (change.collides || change.isCopy)) {
+        cell.chips = {change.collides ? Chip{PreviewModel::tr("collides"), colors().error}
+                                      : Chip{PreviewModel::tr("new"), colors().series[2]}};
     }
     return cell;
+}
+
+} // namespace
+
+PreviewModel::PreviewModel(QObject* parent)
+    : RowModel({{tr("Before")},
+                {{}, "888,888 × 88,888  F8_E4M3", true},
+                {tr("After")},
+                {{}, "888,888 × 88,888  F8_E4M3", true}},
+               parent)
+{
+}
+
+void PreviewModel::setChanges(std::vector<KeyChange> changes)
+{
+    const auto shared = std::make_shared<const std::vector<KeyChange>>(std::move(changes));
+    setRows(shared->size(), [shared](std::size_t row, int column) { return changeCell((*shared)[row], column); });
 }
 
 } // namespace shardwright::ui

@@ -6,6 +6,7 @@
 #include "shardwright/ui/document/settings.h"
 #include "shardwright/ui/pages/node_actions.h"
 #include "shardwright/ui/widgets/banner.h"
+#include "shardwright/ui/widgets/progress_strip.h"
 
 #include <QFrame>
 #include <QHBoxLayout>
@@ -44,9 +45,10 @@ BrowsePage::BrowsePage(const DocumentPtr& document)
     const bool hasFewShards = document->opened()->shards.size() <= 3;
     QSplitter* left = makeSplitter("tree", Qt::Vertical, makeTreeCard(), m_shards,
                                    hasFewShards ? QList{5200, 1200} : QList{4400, 2000});
-    m_details = makeSplitter("details", Qt::Vertical, makeDetailsCard(), makeChangesCard(), {4000, 2400});
+    m_details = makeSplitter("details", Qt::Vertical, makeDetailsCard(), makeChangesCard(), {4700, 1700});
     QVBoxLayout* column = makeColumn(this, {}, cardGap);
     column->addWidget(m_summary);
+    column->addWidget(new ProgressStrip(m_scanJob, tr("Scanning the values…")));
     if (!document->opened()->alternatives.empty()) {
         column->addWidget(makeAlternativesBanner());
     }
@@ -56,6 +58,12 @@ BrowsePage::BrowsePage(const DocumentPtr& document)
     connect(document.get(), &Document::changed, this, &BrowsePage::refresh);
     connect(&m_shards->map(), &ShardMap::tensorPicked, this, &BrowsePage::reveal);
     connect(m_summary, &SummaryStrip::findingsClicked, this, [this] { m_changeTabs->setCurrentWidget(m_findings); });
+    connect(m_inspector, &Inspector::exploreRequested, this, &BrowsePage::explore);
+    connect(&m_scanJob, &Job::failed, this, [this](const Problem& problem) {
+        if (problem.code != ErrorCode::Cancelled) {
+            Q_EMIT failed(problem);
+        }
+    });
     connect(&m_treeJob, &Job::failed, this, &Page::failed);
     connect(&m_overviewJob, &Job::failed, this, &Page::failed);
     refresh();
@@ -81,7 +89,8 @@ QWidget* BrowsePage::makeTreeCard()
     connect(m_view->selectionModel(), &QItemSelectionModel::selectionChanged, this, &BrowsePage::showSelection);
 
     QFrame* card = makeCard();
-    QHBoxLayout* tools = makeRow({m_filter, m_matches, m_fold, m_flat});
+    QHBoxLayout* tools =
+        makeRow({m_filter, m_matches, m_fold, m_flat, makeButton(tr("Scan values"), "scan", this, [this] { scan(); })});
     tools->setContentsMargins(10, 0, 10, 0);
     QVBoxLayout* column = makeColumn(card, {1, 10, 1, 6}, 4);
     column->addLayout(tools);
@@ -113,7 +122,8 @@ QWidget* BrowsePage::makeChangesCard()
             [this, pending] { m_changeTabs->setCurrentWidget(pending); });
     connect(m_findings, &FindingsPanel::fixRequested, this, [this](const Diagnosis& diagnosis) {
         if (diagnosis.fix.empty()) {
-            Q_EMIT requested(Command::Save);
+            Q_EMIT requested(diagnosis.finding.id == "interrupted-save" ? Command::Recover
+                                                                        : Command::SaveAsSafetensors);
         } else {
             previewSteps(shown(diagnosis.fixLabel).remove(QChar(0x2026)), diagnosis.fix);
         }
@@ -152,13 +162,34 @@ void BrowsePage::refresh()
     m_wanted.reset();
     m_metadata->setCheckpoint(checkpoint);
     m_configs->showConfigs(checkpoint->configs);
+    m_scanJob.abandon();
+    m_scan.reset();
     rebuildTree();
+    refreshOverview();
+}
+
+void BrowsePage::refreshOverview()
+{
     m_overviewJob.start(
-        [checkpoint, modules = colors().series.size()](const Monitor& monitor) {
+        [checkpoint = documents().front()->current(), scan = m_scan,
+         modules = colors().series.size()](const Monitor& monitor) {
+            std::vector<Diagnosis> found = checkHealth(*checkpoint, monitor);
             return Overview{summarize(*checkpoint), std::make_shared<ShardLayout>(layOutShards(checkpoint, modules)),
-                            checkHealth(*checkpoint, monitor)};
+                            scan ? checkValues(*scan, std::move(found), monitor) : std::move(found)};
         },
         [this](Overview overview) { showOverview(std::move(overview)); });
+}
+
+void BrowsePage::scan()
+{
+    m_scanJob.start([checkpoint = documents().front()->current()](
+                        const Monitor& monitor) { return scanValues(checkpoint, {}, monitor); },
+                    [this](ValueScan result) {
+                        m_scan = std::make_shared<ValueScan>(std::move(result));
+                        m_changeTabs->setCurrentWidget(m_findings);
+                        rebuildTree();
+                        refreshOverview();
+                    });
 }
 
 void BrowsePage::rebuildTree()
@@ -168,7 +199,7 @@ void BrowsePage::rebuildTree()
     QHeaderView* header = m_view->header();
     TreeOptions options{m_filter->filter(), m_fold->isChecked() ? TreeLayout::Folded : TreeLayout::Nested,
                         static_cast<SortKey>(header->sortIndicatorSection()),
-                        header->sortIndicatorOrder() == Qt::DescendingOrder};
+                        header->sortIndicatorOrder() == Qt::DescendingOrder, m_scan};
     options.layout = m_flat->isChecked() ? TreeLayout::Flat : options.layout;
     header->setSortIndicatorShown(options.sortKey != SortKey::Name || options.descending);
     m_treeJob.start([checkpoint = documents().front()->current(),
@@ -184,7 +215,14 @@ void BrowsePage::showTree(TensorTree tree)
     m_view->setEmptyText(all == 0 ? tr("This checkpoint has no tensors.")
                                   : tr("No tensor matches the filter.\nA pattern must match the whole key, as "
                                        "**.mlp.** does. Escape clears the filter."));
-    m_view->setColumnHidden(static_cast<int>(SortKey::Shard), tree.checkpoint->shards.size() < 2);
+    // The figures of a scan take the place of the columns that matter least beside them.
+    const bool isScanned = tree.totals[KeyTree::root].values.has_value();
+    m_view->setColumnHidden(static_cast<int>(SortKey::Shard), tree.checkpoint->shards.size() < 2 || isScanned);
+    m_view->setColumnHidden(static_cast<int>(SortKey::Parameters), isScanned);
+    m_view->setColumnHidden(static_cast<int>(SortKey::Bytes), isScanned);
+    for (const SortKey column : {SortKey::Deviation, SortKey::Peak, SortKey::Zeros, SortKey::NotFinite}) {
+        m_view->setColumnHidden(static_cast<int>(column), !isScanned);
+    }
     m_view->setShowsMatches(tree.positions.size() != all);
     m_model->setTree(std::make_shared<TensorTree>(std::move(tree)));
     showSelection();
@@ -198,7 +236,7 @@ void BrowsePage::showOverview(Overview overview)
     const bool isFirst = !std::exchange(m_mapped, overview.shards->checkpoint);
     m_summary->showSummary(*m_mapped, overview.summary, overview.diagnoses);
     m_shards->showShards(std::move(overview.shards), overview.summary);
-    m_findings->showFindings(overview.diagnoses);
+    m_findings->showFindings(overview.diagnoses, m_scan != nullptr);
     const std::size_t count = overview.diagnoses.size();
     m_changeTabs->setTabText(m_changeTabs->indexOf(m_findings),
                              count > 0 ? tr("Findings (%1)").arg(count) : tr("Findings"));

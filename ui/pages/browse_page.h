@@ -40,6 +40,8 @@ private:
     QWidget* makeAlternativesBanner();
 
     void refresh();
+    void refreshOverview();
+    void scan();
     void rebuildTree();
     void showTree(TensorTree tree);
     void showOverview(Overview overview);
@@ -65,6 +67,9 @@ private:
     CheckpointPtr m_mapped;
     /// A tensor picked in the map that the filter was hiding.
     std::optional<std::uint32_t> m_wanted;
+    /// Of the current checkpoint. Null until the user asks for it.
+    std::shared_ptr<const ValueScan> m_scan;
+    Job m_scanJob;
     Job m_treeJob;
     Job m_overviewJob;
 };

@@ -23,11 +23,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace shardwright::ui {
 
 ComparePage::ComparePage(const DocumentPtr& left, const DocumentPtr& right)
-    : Page({left, right}),
-      m_applyAll(makeButton({}, "applyAll", this, [this] { documents().front()->apply(m_diff->recipe()); })),
+    : Page({left, right}), m_values(makeButton(tr("Compare values"), "compareValues", this, [this] { compare(); })),
+      m_applyAll(makeButton({}, "applyAll", this, [this] { documents().front()->apply(m_fixes); })),
       m_filter(new FilterEdit(tr("Filter      Ctrl+F"))),
       m_fold(makeButton(tr("Fold repeats"), "fold", this, [this] { rebuildTree(); })),
       m_view(new KeyTreeView(m_model, "differences", tr("Differences")))
@@ -36,13 +38,30 @@ ComparePage::ComparePage(const DocumentPtr& left, const DocumentPtr& right)
     column->addWidget(makeHeading());
     column->addWidget(new ProgressStrip(m_diffJob, tr("Comparing…")));
     column->addLayout(makeSuggestions());
-    column->addWidget(makeTreeCard(), 1);
+    column->addWidget(makeSplitter("compare", Qt::Horizontal, makeTreeCard(), m_valuePanel, {8800, 3700}), 1);
+    m_values->setCheckable(true);
+    connect(m_valuePanel, &ValueDiffPanel::exploreRequested, this, &ComparePage::explore);
+    connect(m_view->selectionModel(), &QItemSelectionModel::currentChanged, this, [this] {
+        const DiffTree& tree = *m_model->tree();
+        if (const auto pair = tree.diff == m_diff && !tree.worstValues.empty() ? tree.worstValues[m_view->currentNode()]
+                                                                               : std::nullopt) {
+            m_valuePanel->showPair(*pair);
+        }
+    });
     setFocusProxy(m_view);
 
     for (const DocumentPtr& document : documents()) {
         connect(document.get(), &Document::changed, this, &ComparePage::compare);
     }
-    connect(&m_diffJob, &Job::failed, this, &Page::failed);
+    connect(&m_diffJob, &Job::failed, this, [this](const Problem& problem) {
+        if (problem.code != ErrorCode::Cancelled) {
+            Q_EMIT failed(problem);
+        }
+        if (m_values->isChecked()) { // The keys alone can still be compared.
+            m_values->setChecked(false);
+            compare();
+        }
+    });
     connect(&m_treeJob, &Job::failed, this, &Page::failed);
     connect(&m_pairJob, &Job::failed, this, &Page::failed);
     // Cards that belong to an earlier state must not be applied to this one.
@@ -79,7 +98,7 @@ QWidget* ComparePage::makeHeading()
         showSides();
     });
     m_applyAll->hide();
-    QHBoxLayout* row = makeRow({makeSide(0), m_applyAll, makeBrowse(0), swap, makeBrowse(1), makeSide(1)});
+    QHBoxLayout* row = makeRow({makeSide(0), m_applyAll, makeBrowse(0), swap, m_values, makeBrowse(1), makeSide(1)});
     row->setStretch(0, 1);
     row->setStretch(row->count() - 1, 1);
     row->setContentsMargins(16, 10, 16, 10);
@@ -181,9 +200,11 @@ void ComparePage::compare()
 {
     m_pendingCard->setVisible(!documents().front()->steps().empty() || documents().front()->undoStack().count() > 0);
     m_diffJob.start(
-        [left = documents().front()->current(), right = documents().back()->current()](const Monitor& monitor) {
-            const auto diff = std::make_shared<const Diff>(diffCheckpoints(left, right, monitor));
-            return Comparison{diff, suggestFor(*diff)};
+        [left = documents().front()->current(), right = documents().back()->current(),
+         readsValues = m_values->isChecked()](const Monitor& monitor) {
+            Diff keys = diffCheckpoints(left, right, monitor);
+            const auto diff = std::make_shared<const Diff>(readsValues ? withValues(keys, monitor) : std::move(keys));
+            return Comparison{diff, suggestFor(*diff, monitor), mapByLayer(diff->values)};
         },
         [this](Comparison comparison) { showComparison(std::move(comparison)); });
 }
@@ -195,15 +216,38 @@ void ComparePage::showComparison(Comparison comparison)
         const QString next = documents().front()->isModified() ? tr(" Save to write the fixed checkpoint.") : QString();
         comparison.suggestions.push_back(
             {.title = tr("All keys match").toStdString(),
-             .reason = (tr("No shape that both sides know differs. Values were not compared.") + next).toStdString()});
+             .reason = ((m_diff->hasValues
+                             ? tr("So do the values of %1.").arg(shown(countOf(m_diff->values.size(), "tensor")))
+                             : tr("No shape that both sides know differs. Values were not compared.")) +
+                        next)
+                           .toStdString()});
+    }
+    if (!m_diff->uncompared.empty()) {
+        comparison.suggestions.push_back(
+            {.title =
+                 tr("%1 could not be compared").arg(shown(countOf(m_diff->uncompared.size(), "tensor"))).toStdString(),
+             .reason = tr("Their values are absent on one side, or of a type that is not decoded.").toStdString(),
+             .evidence = m_diff->uncompared});
+    }
+    m_fixes = fixesIn(comparison.suggestions);
+    const auto fixes = std::ranges::count(comparison.suggestions, Suggestion::Kind::Fix, &Suggestion::kind);
+    m_valuePanel->showDiff(m_diff, std::move(comparison.layers));
+    // The panel needs the room of the columns that say least.
+    m_view->setColumnHidden(DiffModel::Difference, m_valuePanel->isHidden());
+    for (const auto& [column, state] : {std::pair(DiffModel::RightShape, DiffState::Shape),
+                                        {DiffModel::LeftDType, DiffState::DType},
+                                        {DiffModel::RightDType, DiffState::DType}}) {
+        m_view->setColumnHidden(column, !m_valuePanel->isHidden() && m_diff->count(state) == 0);
     }
     m_suggestions->showSuggestions(comparison.suggestions);
-    m_applyAll->setText(tr("Apply all %1 renames").arg(m_diff->rules.size()));
-    m_applyAll->setVisible(m_diff->rules.size() > 1);
+    m_applyAll->setText(tr("Apply all %1 fixes").arg(fixes));
+    m_applyAll->setVisible(fixes > 1);
     for (std::size_t i = 0; i < allDiffStates.size(); ++i) {
         const std::size_t count = m_diff->count(allDiffStates[i]);
         m_counts[i]->setText(shown(fmt::format("{}  {}", diffStateName(allDiffStates[i]), groupDigits(count))));
         m_counts[i]->setEnabled(count > 0);
+        m_counts[i]->setVisible(
+            count > 0 || (m_valuePanel->isHidden() && (m_diff->hasValues || allDiffStates[i] != DiffState::Values)));
         m_counts[i]->setChecked(m_counts[i]->isChecked() && count > 0);
     }
     rebuildTree();

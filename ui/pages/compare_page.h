@@ -7,6 +7,7 @@
 #include "shardwright/ui/widgets/key_tree_view.h"
 #include "shardwright/ui/widgets/parts.h"
 #include "shardwright/ui/widgets/suggestion_row.h"
+#include "shardwright/ui/widgets/value_diff_panel.h"
 
 #include <QFrame>
 #include <QLabel>
@@ -30,6 +31,7 @@ private:
     struct Comparison {
         std::shared_ptr<const Diff> diff;
         std::vector<Suggestion> suggestions;
+        LayerMap layers;
     };
 
     QWidget* makeHeading();
@@ -51,6 +53,9 @@ private:
     std::shared_ptr<const Diff> m_diff;
     DiffModel* m_model = new DiffModel(this);
     std::array<ElidedLabel*, 2> m_names{};
+    Recipe m_fixes;
+    ValueDiffPanel* m_valuePanel = new ValueDiffPanel;
+    QPushButton* m_values;
     QPushButton* m_applyAll;
     SuggestionRow* m_suggestions = new SuggestionRow;
     QFrame* m_pendingCard = makeCard();

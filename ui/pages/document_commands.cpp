@@ -3,6 +3,7 @@
 #include "shardwright/ui/dialogs/edit_dialog.h"
 #include "shardwright/ui/dialogs/path_prompts.h"
 #include "shardwright/ui/dialogs/save_dialog.h"
+#include "shardwright/ui/widgets/parts.h"
 
 #include <QClipboard>
 #include <QFileInfo>
@@ -19,7 +20,17 @@ void DocumentCommands::run(Command command, const DocumentPtr& document)
 {
     switch (command) {
     case Command::Save:
-        saveCheckpoint(document);
+        saveCheckpoint(document, {});
+        break;
+    case Command::SaveAsSafetensors:
+        saveCheckpoint(document, document->current()->format == "torch" ? "safetensors" : "");
+        break;
+    case Command::Recover:
+        recoverAt(document->opened()->folder, [weak = std::weak_ptr(document)] {
+            if (const DocumentPtr open = weak.lock(); open && open->steps().empty()) {
+                open->reopen(open->opened()->origin);
+            }
+        });
         break;
     case Command::SaveRecipe:
         askWhereToSaveRecipe(m_window,
@@ -34,12 +45,37 @@ void DocumentCommands::run(Command command, const DocumentPtr& document)
     }
 }
 
-void DocumentCommands::saveCheckpoint(const DocumentPtr& document)
+void DocumentCommands::showProblem(const Problem& problem)
 {
-    auto* dialog = new SaveDialog(document, m_window);
-    connect(dialog, &SaveDialog::saved, this, [this](const QString& path) {
-        m_banner->showInfo(tr("Saved to %1").arg(shown(path.toStdString())), tr("Open it"),
+    if (problem.code != ErrorCode::Interrupted) {
+        m_banner->showProblem(problem);
+        return;
+    }
+    m_banner->showInfo(shown(problem.headline()), tr("Recover"), [this, path = Path(problem.file)] {
+        recoverAt(path, [this, path] { Q_EMIT openRequested({fromPath(path)}); });
+    });
+    setRole(m_banner, "problem");
+}
+
+void DocumentCommands::recoverAt(const Path& path, std::function<void()> reopen)
+{
+    m_job.start([path](const Monitor&) { return recover(path); },
+                [this, reopen = std::move(reopen)](Recovery result) {
+                    reopen();
+                    m_banner->showInfo(shown(describeRecovery(result)));
+                });
+}
+
+void DocumentCommands::saveCheckpoint(const DocumentPtr& document, const std::string& format)
+{
+    auto* dialog = new SaveDialog(document, format, m_window);
+    connect(dialog, &SaveDialog::interrupted, this, &DocumentCommands::showProblem);
+    connect(dialog, &SaveDialog::saved, this, [this](const QString& path, bool isInPlace, QStringList lines) {
+        const bool hasWarnings = !lines.isEmpty();
+        lines.prepend((isInPlace ? tr("Saved in %1") : tr("Saved to %1")).arg(shown(path.toStdString())));
+        m_banner->showInfo(lines.join('\n'), isInPlace ? QString() : tr("Open it"),
                            [this, path] { Q_EMIT openRequested({path}); });
+        setRole(m_banner, hasWarnings ? "problem" : "info");
     });
     dialog->open();
 }

@@ -15,11 +15,15 @@ public:
     void run(Command command, const DocumentPtr& document);
     void saveRecipe(const Recipe& recipe, const QString& path);
 
+    /// For an interrupted save, with a button that recovers it.
+    void showProblem(const Problem& problem);
+
 Q_SIGNALS:
     void openRequested(const QStringList& paths);
 
 private:
-    void saveCheckpoint(const DocumentPtr& document);
+    void saveCheckpoint(const DocumentPtr& document, const std::string& format);
+    void recoverAt(const Path& path, std::function<void()> reopen);
 
     void loadRecipeFrom(const DocumentPtr& document, const QString& path);
     void copyCommand(const DocumentPtr& document);

@@ -2,8 +2,8 @@
 
 #include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
-#include "shardwright/save/save.h"
 #include "shardwright/ui/dialogs/path_prompts.h"
+#include "shardwright/ui/dialogs/step_dialogs.h"
 #include "shardwright/ui/document/settings.h"
 #include "shardwright/ui/theme/text.h"
 #include "shardwright/ui/theme/theme.h"
@@ -155,12 +155,30 @@ void ExplainPage::openLog(const QString& path)
         [this](const QString& text) { m_log->setLog(text); });
 }
 
-void ExplainPage::openDocument(const QString& path)
+QPushButton* ExplainPage::makeFurtherStep(const std::string& step)
 {
-    m_opener.open({path}, [page = QPointer(this)](const std::vector<DocumentPtr>& opened) {
+    const QString verb = step == "quantize" ? tr("Quantize") : tr("Dequantize");
+    if (!documents().empty()) {
+        return makeButton(
+            tr("%1 %2…").arg(verb, withoutMnemonics(documents().front()->name())), "furtherStep", this,
+            [this, step] { openStepDialog(step, {documents().front(), {}, this}); }, "primary");
+    }
+    return makeButton(
+        tr("%1 the original folder…").arg(verb), "furtherStep", this,
+        [this, step] {
+            askForFolder(this, tr("Open the model's folder"),
+                         [this, step](const QString& path) { openDocument(path, step); });
+        },
+        "primary");
+}
+
+void ExplainPage::openDocument(const QString& path, const std::string& step)
+{
+    m_opener.open({path}, [page = QPointer(this), step](const std::vector<DocumentPtr>& opened) {
         settings::addRecentPath(fromPath(opened.front()->opened()->origin));
         if (page) {
             page->setDocument(opened.front());
+            openStepDialog(step, {opened.front(), {}, page});
         }
     });
 }
@@ -273,6 +291,9 @@ QWidget* ExplainPage::makeCause(const Cause& cause, bool& isFirstFix)
     column->addLayout(heading);
     column->addWidget(makeParagraph(breakable(shown(cause.remedy))));
 
+    if (!cause.furtherStep.empty() && (documents().empty() || documents().front()->steps().empty())) {
+        column->addLayout(makeRow({makeFurtherStep(cause.furtherStep), nullptr}));
+    }
     for (const Suggestion& fix : cause.fixes) {
         auto state = documents().empty() ? SuggestionCard::State::NoTarget : SuggestionCard::State::Applied;
         if (!documents().empty() && !remaining(fix.steps).empty()) {

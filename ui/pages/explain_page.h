@@ -30,7 +30,9 @@ private:
     QWidget* makeLogCard();
     void fillCheckpointMenu(QMenu& menu);
     void openLog(const QString& path);
-    void openDocument(const QString& path);
+    /// If `step` is not empty, its dialog then opens.
+    void openDocument(const QString& path, const std::string& step = {});
+    QPushButton* makeFurtherStep(const std::string& step);
     void setDocument(const DocumentPtr& document);
     void explainLog();
     void showAnswer();

@@ -3,6 +3,7 @@
 #include "shardwright/ui/dialogs/drop_dialog.h"
 #include "shardwright/ui/dialogs/path_prompts.h"
 #include "shardwright/ui/dialogs/rename_dialog.h"
+#include "shardwright/ui/dialogs/step_dialogs.h"
 #include "shardwright/ui/document/settings.h"
 
 #include <QAction>
@@ -15,6 +16,8 @@
 #include <QMessageBox>
 #include <QMimeData>
 #include <QUrl>
+
+#include <utility>
 
 namespace shardwright::ui {
 
@@ -94,7 +97,7 @@ void MainMenus::addFileMenu()
     m_compare = add(menu, tr("&Compare…"), "compare", Qt::CTRL | Qt::Key_D, [this] { m_window->askToCompare(); });
     m_explain = add(menu, tr("Expla&in an error"), "explain", Qt::CTRL | Qt::Key_E, [this] { m_window->explain(); });
     menu->addSeparator();
-    m_save = add(menu, tr("&Save as…"), "save", QKeySequence::Save, [this] { m_window->run(Command::Save); });
+    m_save = add(menu, tr("&Save…"), "save", QKeySequence::Save, [this] { m_window->run(Command::Save); });
     m_needDocument = {m_save, add(menu, tr("&Load recipe…"), "loadRecipe", Qt::CTRL | Qt::Key_L,
                                   [this] { m_window->run(Command::LoadRecipe); })};
     m_needSteps = {
@@ -109,7 +112,7 @@ void MainMenus::addFileMenu()
     m_openFile->setIconText(tr("Open file"));
     m_compare->setIconText(tr("Compare"));
     m_explain->setIconText(tr("Paste an error"));
-    m_save->setIconText(tr("Save as…"));
+    m_save->setIconText(tr("Save…"));
 }
 
 void MainMenus::addEditMenu()
@@ -128,6 +131,14 @@ void MainMenus::addEditMenu()
                            [this] { (new RenameDialog(document(), {}, {}, m_window))->open(); }),
                        add(menu, tr("&Drop by pattern…"), "drop", {}, drop(DropDialog::Matches::AreDropped)),
                        add(menu, tr("&Keep by pattern…"), "keep", {}, drop(DropDialog::Matches::AreKept))};
+    int group = -1;
+    for (const StepDialog& step : stepDialogs()) {
+        if (std::exchange(group, step.group) != step.group) {
+            menu->addSeparator();
+        }
+        m_needDocument +=
+            add(menu, step.text, step.op, {}, [this, open = step.open] { open({document(), {}, m_window}); });
+    }
     menu->addSeparator();
     m_needPage +=
         add(menu, tr("&Filter"), "find", QKeySequence::Find, [this] { m_window->currentPage()->focusFilter(); });

@@ -47,7 +47,7 @@ MainWindow::MainWindow() : m_menus(new MainMenus(this)), m_topBar(makeTopBar())
 
     connect(start, &StartPage::openRequested, this, &MainWindow::open);
     connect(&m_commands, &DocumentCommands::openRequested, this, &MainWindow::open);
-    connect(&m_opener, &Opener::failed, m_banner, &Banner::showProblem);
+    connect(&m_opener, &Opener::failed, &m_commands, &DocumentCommands::showProblem);
     connect(m_tabs, &QTabBar::currentChanged, this, &MainWindow::refresh);
     connect(m_tabs, &QTabBar::tabCloseRequested, this, [this](int tab) { closePage(pages()[tab]); });
     if (!restoreGeometry(settings::layout("window"))) {
@@ -170,7 +170,7 @@ void MainWindow::addPage(Page* page)
     connect(page, &Page::changed, this, &MainWindow::refresh);
     connect(page, &Page::requested, this, &MainWindow::run);
     connect(page, &Page::openRequested, this, &MainWindow::open);
-    connect(page, &Page::failed, m_banner, &Banner::showProblem);
+    connect(page, &Page::failed, &m_commands, &DocumentCommands::showProblem);
     connect(page, &Page::recipeSaveRequested, &m_commands, &DocumentCommands::saveRecipe);
     connect(page, &Page::keepRequested, this, [this](const DocumentPtr& document) {
         const int current = m_tabs->currentIndex();

@@ -2,6 +2,7 @@
 
 #include "shardwright/ui/dialogs/drop_dialog.h"
 #include "shardwright/ui/dialogs/rename_dialog.h"
+#include "shardwright/ui/dialogs/step_dialogs.h"
 
 #include <QAbstractItemModel>
 #include <QKeySequence>
@@ -36,6 +37,13 @@ void NodeActions::showMenu(const QPoint& position)
     menu->addSeparator();
     menu->addAction(m_drop);
     menu->addAction(tr("Keep only this…"), this, [this] { openDrop(true); });
+    menu->addSeparator();
+    for (const StepDialog& step : stepDialogs()) {
+        if (step.takesSelection) {
+            menu->addAction(step.text, this,
+                            [this, open = step.open] { open({m_document, selectedPatterns(), m_view}); });
+        }
+    }
     menu->addSeparator();
     menu->addAction(tr("Copy the name"), m_view, &DataView::copySelection);
     menu->popup(m_view->viewport()->mapToGlobal(position));
@@ -84,14 +92,19 @@ void NodeActions::openRename(const RenameRule& rule, ChangedPart selected)
     (new RenameDialog(m_document, rule, selected, m_view))->open();
 }
 
-void NodeActions::openDrop(bool keeps)
+std::vector<std::string> NodeActions::selectedPatterns() const
 {
     std::vector<std::string> patterns;
     for (const KeyTree::NodeId node : m_view->selectedNodes()) {
         std::ranges::move(m_model->tree()->patternsFor(node), std::back_inserter(patterns));
     }
-    (new DropDialog(m_document, keeps ? DropDialog::Matches::AreKept : DropDialog::Matches::AreDropped, patterns,
-                    m_view))
+    return patterns;
+}
+
+void NodeActions::openDrop(bool keeps)
+{
+    (new DropDialog(m_document, keeps ? DropDialog::Matches::AreKept : DropDialog::Matches::AreDropped,
+                    selectedPatterns(), m_view))
         ->open();
 }
 

@@ -23,6 +23,7 @@ private:
     void addPrefix();
     void openRename(const RenameRule& rule, ChangedPart selected);
     void openDrop(bool keeps);
+    std::vector<std::string> selectedPatterns() const;
 
     DocumentPtr m_document;
     KeyTreeView* m_view;

@@ -1,6 +1,7 @@
 #include "shardwright/ui/pages/page.h"
 
 #include "shardwright/ui/dialogs/edit_dialog.h"
+#include "shardwright/ui/dialogs/values_dialog.h"
 
 #include <algorithm>
 
@@ -46,6 +47,11 @@ void Page::swapDocuments()
 {
     std::ranges::reverse(m_documents);
     Q_EMIT changed();
+}
+
+void Page::explore(const QString& name, const DataPtr& values)
+{
+    (new ValuesDialog(name, values, this))->open();
 }
 
 void Page::previewSteps(const QString& title, const Recipe& steps, const QString& remark)

@@ -32,6 +32,7 @@ protected:
 
     void setDocuments(std::vector<DocumentPtr> documents);
     void swapDocuments();
+    void explore(const QString& name, const DataPtr& values);
     /// Shows the steps in the preview dialog, from which the user can apply them.
     void previewSteps(const QString& title, const Recipe& steps, const QString& remark = {});
 

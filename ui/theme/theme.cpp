@@ -71,6 +71,7 @@ QString styleSheetOf(const Colors& c)
                                       {"@accent", c.accent},
                                       {"@onAccent", c.onAccent},
                                       {"@selection", c.selection},
+                                      {"@warning", c.warning},
                                       {"@errorWash", wash(c.error)},
                                       {"@error", c.error}}) {
         sheet.replace(name, color.name());
@@ -122,7 +123,7 @@ QColor colorOf(DType dtype)
 QColor colorOf(DiffState state)
 {
     const Colors& c = colors();
-    const std::array byState{c.accent, c.series[1], c.series[3], c.error, c.series[2], c.muted};
+    const std::array byState{c.accent, c.series[1], c.series[3], c.error, c.series[2], c.muted, c.series[4]};
     return byState[static_cast<std::size_t>(state)];
 }
 

@@ -52,7 +52,7 @@ QWidget* FindingsPanel::makeFinding(const Diagnosis& diagnosis, const std::vecto
     return widget;
 }
 
-void FindingsPanel::showFindings(std::span<const Diagnosis> diagnoses)
+void FindingsPanel::showFindings(std::span<const Diagnosis> diagnoses, bool hasReadValues)
 {
     constexpr std::size_t mostShown = 100;
     const std::vector<DiagnosisGroup> groups = groupDiagnoses(diagnoses);
@@ -61,8 +61,11 @@ void FindingsPanel::showFindings(std::span<const Diagnosis> diagnoses)
         m_list->addWidget(makeFinding(*group.first, group.files));
     }
     if (groups.empty()) {
-        m_list->addWidget(
-            makeParagraph(tr("The headers and configs show no fault. The values were not read."), "muted"));
+        m_list->addWidget(makeParagraph(
+            hasReadValues
+                ? tr("The headers, configs and values show no fault.")
+                : tr("The headers and configs show no fault. The values were not read: Scan values does that."),
+            "muted"));
     } else if (groups.size() > mostShown) {
         m_list->addWidget(makeParagraph(tr("And %1 more.").arg(groups.size() - mostShown), "muted"));
     }

@@ -14,7 +14,7 @@ class FindingsPanel : public QWidget {
 public:
     FindingsPanel();
 
-    void showFindings(std::span<const Diagnosis> diagnoses);
+    void showFindings(std::span<const Diagnosis> diagnoses, bool hasReadValues);
 
 Q_SIGNALS:
     void fixRequested(const shardwright::Diagnosis& diagnosis);

@@ -2,6 +2,7 @@
 
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
+#include "shardwright/keys/key.h"
 #include "shardwright/ui/models/tensor_model.h"
 
 #include <QFont>
@@ -9,6 +10,8 @@
 #include <QLabel>
 #include <QPushButton>
 #include <QVBoxLayout>
+
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -52,18 +55,31 @@ Inspector::Inspector()
     QVBoxLayout* column = makeColumn(this, {0, 10, 0, 0}, 4);
     column->addWidget(m_title);
     column->addWidget(m_stepper);
+    column->addWidget(m_panel);
+    column->addWidget(m_layers);
     column->addWidget(m_figure);
     column->addSpacing(4);
     column->addLayout(m_facts);
     column->addStretch();
+    connect(m_layers, &LayerPlot::picked, this, &Inspector::showMember);
+    connect(m_panel, &ValuePanel::exploreRequested, this,
+            [this] { Q_EMIT exploreRequested(m_title->text(), m_values); });
     m_stepper->hide();
     m_figure->hide();
 }
 
 void Inspector::showNode(std::shared_ptr<const TensorTree> tree, KeyTree::NodeId node)
 {
+    // A quantized module stands for its weight, which the row of its codes describes.
+    if (const auto weight = tree->keys.isLeaf(node) ? std::nullopt : tree->totals[node].weight) {
+        const KeyTree::KeyRange keys = tree->keys.members(node).front();
+        for (std::uint32_t key = keys.begin; key < keys.end; ++key) {
+            node = &tree->tensor(key) == tree->weights[*weight].parts.front().get() ? tree->keys.leafOf(key) : node;
+        }
+    }
     m_tree = std::move(tree);
     m_node = node;
+    m_layers->showLayers(m_tree, node);
     showMember(0);
 }
 
@@ -85,8 +101,11 @@ void Inspector::showMember(std::size_t member)
     const bool isLeaf = m_tree->keys.isLeaf(m_node);
     m_stepper->setVisible(isLeaf && members.size() > 1);
     m_position->setText(tr("%1 of %2").arg(shown(groupDigits(member + 1)), shown(groupDigits(members.size()))));
+    m_values = isLeaf ? m_tree->valuesOf(members[member].begin) : nullptr;
+    m_panel->showValues(m_values);
+    m_layers->setCurrent(member);
     if (isLeaf) {
-        describeTensor(m_tree->tensor(members[member].begin));
+        describeTensor(members[member].begin);
     } else {
         describeGroup();
     }
@@ -101,12 +120,38 @@ void Inspector::addFact(const QString& caption, const QString& value)
     }
 }
 
-void Inspector::describeTensor(const Tensor& tensor)
+void Inspector::describeWeight(const QuantizedWeight& weight, const Tensor& part)
 {
+    if (weight.parts.front().get() != &part) {
+        addFact(tr("Part of"), shown(fmt::format("{} ({})", weight.name(), weight.scheme)));
+        return;
+    }
+    MaybeSize bytes = 0;
+    std::ranges::for_each(weight.parts, [&](const TensorPtr& each) { bytes = checkedAdd(bytes, each->bytes()); });
+    const std::uint64_t count = weight.shape ? elementCount(*weight.shape).value_or(0) : 0;
+    m_title->setFullText(shown(weight.name()));
+    addFact(tr("Scheme"),
+            shown(weight.scheme) +
+                (bytes && count > 0 ? tr(", %1 bits per weight")
+                                          .arg(8 * static_cast<double>(*bytes) / static_cast<double>(count), 0, 'f', 2)
+                                    : QString()));
+    if (weight.shape) {
+        m_figure->showShape(*weight.shape, part.dtype);
+        addFact(tr("True shape"), shown(formatShape(*weight.shape)));
+    }
+    addFact(tr("Codes in"), shown(lastSegment(part.name)));
+}
+
+void Inspector::describeTensor(std::uint32_t key)
+{
+    const Tensor& tensor = m_tree->tensor(key);
     const Checkpoint& checkpoint = *m_tree->checkpoint;
     m_title->setFullText(shown(tensor.name));
     m_figure->setVisible(tensor.shape.has_value());
     m_figure->showShape(tensor.shape.value_or(Shape()), tensor.dtype);
+    if (const QuantizedWeight* weight = m_tree->weightOf(key)) {
+        describeWeight(*weight, tensor);
+    }
     addFact(tr("Shape"), tensor.shape ? shown(formatShape(*tensor.shape)) : tr("unknown without the weights file"));
     addFact(tr("Dtype"), tensor.dtype ? shown(tensor.dtype->name()) : QString());
     addFact(tr("Elements"), exactAndRounded(tensor.elements(), formatCount));
@@ -115,7 +160,10 @@ void Inspector::describeTensor(const Tensor& tensor)
     if (const auto range = tensor.data ? tensor.data->plainRange() : std::nullopt) {
         addFact(tr("Offset"), shown(groupDigits(range->offset)));
     } else if (tensor.shape) {
-        addFact(tr("Values"), tensor.data ? tr("a view, or in pieces") : tr("not here"));
+        addFact(tr("Values"),
+                tensor.data ? (tensor.original && tensor.original->data != tensor.data ? tr("computed when it is saved")
+                                                                                       : tr("a view, or in pieces"))
+                            : tr("not here"));
     }
     if (tensor.original && tensor.original->name != tensor.name) {
         addFact(tr("Was"), shown(tensor.original->name));

@@ -1,8 +1,10 @@
 #pragma once
 
 #include "shardwright/analysis/tensor_tree.h"
+#include "shardwright/ui/widgets/layer_plot.h"
 #include "shardwright/ui/widgets/parts.h"
 #include "shardwright/ui/widgets/shape_figure.h"
+#include "shardwright/ui/widgets/value_panel.h"
 
 #include <QFormLayout>
 #include <QLabel>
@@ -21,9 +23,13 @@ public:
     /// Goes to one of the tensors that the shown leaf stands for.
     void showKey(std::uint32_t key);
 
+Q_SIGNALS:
+    void exploreRequested(const QString& name, const shardwright::DataPtr& values);
+
 private:
     void showMember(std::size_t member);
-    void describeTensor(const Tensor& tensor);
+    void describeTensor(std::uint32_t key);
+    void describeWeight(const QuantizedWeight& weight, const Tensor& part);
     void describeGroup();
     void addFact(const QString& caption, const QString& value);
 
@@ -35,6 +41,9 @@ private:
     QLabel* m_position;
     ShapeFigure* m_figure;
     QFormLayout* m_facts;
+    LayerPlot* m_layers = new LayerPlot;
+    ValuePanel* m_panel = new ValuePanel;
+    DataPtr m_values;
 };
 
 } // namespace shardwright::ui

@@ -52,9 +52,10 @@ QWidget* PendingPanel::makeStepRow(std::size_t index)
         makeButton("×", "removeStep", this, [this, index] { m_document->removeStep(index); }, "quiet");
     remove->setAccessibleName(tr("Remove step %1").arg(index + 1));
     remove->setToolTip(remove->accessibleName());
-    QHBoxLayout* line = makeRow({makeLabel(QString::number(index + 1), "muted"),
-                                 new ElidedLabel(font(), shown(applied.step->describe())),
-                                 makeLabel(shown(countOf(applied.changedTensors, "tensor")), "muted"), remove});
+    QHBoxLayout* line = makeRow(
+        {makeLabel(QString::number(index + 1), "muted"), new ElidedLabel(font(), shown(applied.step->describe())),
+         makeLabel(applied.changedTensors > 0 ? shown(countOf(applied.changedTensors, "tensor")) : QString(), "muted"),
+         remove});
     line->setStretch(1, 1);
 
     auto* row = new QWidget;
@@ -77,11 +78,11 @@ void PendingPanel::refresh()
     for (std::size_t index = 0; index < count; ++index) {
         m_steps->addWidget(makeStepRow(index));
     }
-    m_steps->addWidget(makeParagraph(
-        count == 0 ? tr("No changes yet. Renames and drops gather here, and nothing is written until you save.")
-        : m_document->isModified() ? tr("Nothing is written until you save.")
-                                   : tr("These changes are saved."),
-        "muted"));
+    m_steps->addWidget(
+        makeParagraph(count == 0 ? tr("No changes yet. Edits gather here, and nothing is written until you save.")
+                      : m_document->isModified() ? tr("Nothing is written until you save.")
+                                                 : tr("These changes are saved."),
+                      "muted"));
     m_steps->addStretch();
     m_undo->setEnabled(m_document->undoStack().canUndo());
     m_redo->setEnabled(m_document->undoStack().canRedo());

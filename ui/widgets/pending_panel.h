@@ -10,7 +10,7 @@
 namespace shardwright::ui {
 
 /// What the user can ask of a document from inside a page. The main window carries it out.
-enum class Command : std::uint8_t { Save, SaveRecipe, LoadRecipe, CopyCommand };
+enum class Command : std::uint8_t { Save, SaveAsSafetensors, Recover, SaveRecipe, LoadRecipe, CopyCommand };
 
 /// The steps that have been applied and not yet saved.
 class PendingPanel : public QWidget {

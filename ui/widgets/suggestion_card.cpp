@@ -73,7 +73,8 @@ void SuggestionCard::addButtons(QHBoxLayout& row, const Suggestion& suggestion, 
         row.addWidget(makeButton(tr("Show"), "show", this, [this, rows = *rows] { Q_EMIT showRequested(rows); }));
     }
     if (suggestion.kind == Suggestion::Kind::Leftover) {
-        row.addWidget(makeButton(tr("Drop them…"), "dropThem", this, preview));
+        row.addWidget(makeButton(shown(suggestion.action),
+                                 suggestion.action.starts_with("Drop") ? "dropThem" : "lookFirst", this, preview));
     }
 }
 

@@ -121,7 +121,7 @@ void SummaryStrip::addVerdict(const Checkpoint& checkpoint, std::span<const Diag
         text);
     chip->setObjectName("verdict");
     chip->setCursor(Qt::PointingHandCursor);
-    chip->setToolTip(plainToolTip(tr("From headers and configs. The values were not read.")));
+    chip->setToolTip(plainToolTip(tr("From headers and configs, and from the values once they are scanned.")));
     connect(chip, &QAbstractButton::clicked, this, &SummaryStrip::findingsClicked);
     m_row->addWidget(chip);
 }
@@ -145,7 +145,9 @@ void SummaryStrip::showSummary(const Checkpoint& checkpoint, const Summary& summ
     addFact(tr("Size"), summary.bytes ? shown(formatBytes(*summary.bytes)) : tr("unknown"),
             summary.bytes ? shown(countOf(*summary.bytes, "byte")) : QString());
     addFact(tr("Tensors"), shown(groupDigits(checkpoint.tensors.size())));
-    addFact(tr("Quantization"), shown(listSome(summary.quantization, 2)), shown(join(summary.quantization, ", ")));
+    const auto bits = summary.bitsPerWeight();
+    addFact(bits && !summary.quantization.empty() ? tr("%1 bits per weight").arg(*bits, 0, 'f', 2) : tr("Quantization"),
+            shown(listSome(summary.quantization, 2)), shown(join(summary.quantization, ", ")));
     if (summary.dtypes.empty()) {
         m_row->addStretch();
     } else {

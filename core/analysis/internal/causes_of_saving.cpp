@@ -58,7 +58,9 @@ std::vector<Cause> explainSharing(const LoaderLog& log)
             .remedy = std::string(log.sharedWereRemoved ? "The saved file lacks them: keep the original. " : "") +
                       "Do not untie them or pass safe_serialization=False: that saves tensors with no data. Save again "
                       "with the whole "
-                      "model in memory, or convert the original folder from disk to disk."};
+                      "model in memory, or work on the original folder from disk: Shardwright quantizes it in little "
+                      "memory, whatever its size.",
+            .furtherStep = "quantize"};
     } else {
         cause = {
             .id = "tied",

@@ -158,6 +158,9 @@ void findQuantizationMismatch(Leftovers& left)
     if (!inFile.empty()) {
         cause.message =
             "The file is quantized, and the loader built a model with plain weights, or for another scheme.";
+        cause.remedy = "No rename helps: packed bytes under a plain name are noise. Load it with the quantization "
+                       "settings that it was saved with, or dequantize it.";
+        cause.furtherStep = "dequantize";
     } else if (!inModel.empty()) {
         cause.message = "The loader built a quantized model, and the file has plain weights.";
         cause.remedy =

@@ -75,6 +75,28 @@ void incompleteLayers(const Checkpoint& checkpoint, Diagnoses& found)
     }
 }
 
+void quantizedParts(const Checkpoint& checkpoint, Diagnoses& found)
+{
+    std::vector<std::string> absent;
+    std::string_view scheme;
+    std::string file;
+    for (const QuantizedWeight& weight :
+         listsWholeModel(checkpoint) ? findQuantized(checkpoint) : std::vector<QuantizedWeight>()) {
+        for (const std::string_view ending : weight.missing) {
+            absent.push_back(fmt::format("{}{}{}", weight.module, weight.isBare ? '_' : '.', ending));
+            scheme = weight.scheme;
+            file = checkpoint.fileOf(*weight.parts.front());
+        }
+    }
+    if (!absent.empty()) {
+        found.push_back({{"incomplete-quantization", Severity::Error,
+                          fmt::format("A weight that is quantized as {} lacks a part: there is no {}. Its codes mean "
+                                      "nothing without it, and a loader fails or computes with random numbers.",
+                                      scheme, listSome(absent)),
+                          "Get the complete checkpoint, or quantize the original again.", file, absent}});
+    }
+}
+
 void missingExperts(const Checkpoint& checkpoint, Diagnoses& found)
 {
     constexpr std::string_view list = ".experts.";

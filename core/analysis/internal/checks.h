@@ -20,6 +20,7 @@ void layers(const Checkpoint& checkpoint, Diagnoses& found);
 // check_completeness.cpp
 void incompleteLayers(const Checkpoint& checkpoint, Diagnoses& found);
 void missingExperts(const Checkpoint& checkpoint, Diagnoses& found);
+void quantizedParts(const Checkpoint& checkpoint, Diagnoses& found);
 
 // check_adapter.cpp
 void peftNames(const Checkpoint& checkpoint, Diagnoses& found);

@@ -113,6 +113,14 @@ bool mayContinue(std::string_view line, std::string_view next)
     return !next.empty() && bare.size() == next.size() && line.substr(0, likeStart) != next.substr(0, likeStart);
 }
 
+/// A sentence that ends in a name, and then a line with nothing but the rest of a name.
+bool breaksInsideName(std::string_view line, std::string_view next)
+{
+    static const RE2 sentence(R"(.* [\w.]*\.[\w.]*)");
+    static const RE2 rest(R"([a-z0-9_.][\w.]*)");
+    return RE2::FullMatch({line.data(), line.size()}, sentence) && RE2::FullMatch({next.data(), next.size()}, rest);
+}
+
 bool hasWidth(std::string_view line, std::size_t width)
 {
     return line.size() + 32 >= width && (columnsOf(line) == width || characterCount(line) == width);
@@ -138,15 +146,17 @@ std::size_t findWrapWidth(std::span<const std::string_view> lines)
         }
         std::set<std::string_view> different; // The same line from several ranks counts once.
         std::size_t continued = 0;
+        std::size_t brokenNames = 0;
         for (const std::size_t line : full) {
             if (mayContinue(lines[line], lines[line + 1])) {
                 ++continued;
+                brokenNames += breaksInsideName(lines[line], lines[line + 1]) ? 1U : 0U;
                 std::string_view bare = lines[line];
                 takePrefixes(bare);
                 different.insert(bare);
             }
         }
-        if (different.size() >= 2 && 2 * continued > full.size()) {
+        if (different.size() >= 2 && (2 * continued > full.size() || brokenNames == continued)) {
             return width;
         }
     }

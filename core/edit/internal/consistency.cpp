@@ -1,168 +1,19 @@
 #include "shardwright/edit/internal/consistency.h"
 
-#include "shardwright/base/internal/json.h"
+#include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
-#include "shardwright/checkpoint/architecture.h"
 #include "shardwright/keys/key.h"
+#include "shardwright/quant/quantized.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 #include <set>
+#include <unordered_set>
 
 namespace shardwright {
 namespace {
-
-/// The metadata entries by which `save_model` records a name that it dropped.
-std::vector<MetadataEntry*> aliasEntries(Checkpoint& checkpoint)
-{
-    std::set<std::string_view> tied;
-    for (const Tie& tie : checkpoint.ties) {
-        tied.insert(tie.begin(), tie.end());
-    }
-    std::vector<MetadataEntry*> entries;
-    for (MetadataEntry& entry : checkpoint.metadata) {
-        if (tied.contains(entry.key) && tied.contains(entry.value)) {
-            entries.push_back(&entry);
-        }
-    }
-    return entries;
-}
-
-std::vector<std::string> keysThatNameModules(const Config& config)
-{
-    if (config.file() == "adapter_config.json") {
-        return {"target_modules", "exclude_modules", "modules_to_save", "rank_pattern", "alpha_pattern"};
-    }
-    std::vector<std::string> keys;
-    for (const std::string block : {"", "quantization_config.", "text_config.quantization_config."}) {
-        for (const char* list :
-             {"ignored_layers", "ignore", "modules_to_not_convert", "llm_int8_skip_modules", "exclude_modules"}) {
-            keys.push_back(block + list);
-        }
-        for (const std::string& group : config.keys(block + "config_groups")) {
-            keys.push_back(fmt::format("{}config_groups.{}.targets", block, group));
-        }
-    }
-    if (config.has("quantization.bits")) { // MLX keeps its per-module overrides as keys of these objects.
-        keys.insert(keys.end(), {"quantization", "quantization_config"});
-    }
-    return keys;
-}
-
-/// Works out what a config's name for a module becomes, from what becomes of the tensors in it.
-class ModuleFollower {
-public:
-    ModuleFollower(const Checkpoint& before, const NameMap& newName) : m_before(before), m_newName(newName) {}
-
-    /// Empty if the module's tensors went different ways.
-    std::optional<std::string> follow(const std::string& module) const
-    {
-        std::set<std::optional<std::string>> results;
-        const std::string peftRoot = "base_model.model."; // PEFT puts it before keys, and never in its config.
-        for (const std::string& root : {std::string(), peftRoot}) {
-            for (const TensorPtr& tensor : m_before.under(root + module)) {
-                auto result = renamedStart(tensor->name, root.size() + module.size());
-                if (result && contains(*result, peftRoot) && !module.starts_with(peftRoot)) {
-                    result->erase(0, result->find(peftRoot) + peftRoot.size());
-                }
-                results.insert(std::move(result));
-            }
-        }
-        if (results.empty()) {
-            addEndings(module, results);
-        }
-        if (results.empty() && isOutputHead(module + ".weight")) { // A tied head is named, but not stored.
-            results.insert(renamedStart(module + ".weight", module.size()));
-        }
-        if (results.empty()) {
-            return module;
-        }
-        return results.size() == 1 ? *results.begin() : std::nullopt;
-    }
-
-private:
-    /// What the first `length` bytes of the key become, if the rest stays.
-    std::optional<std::string> renamedStart(const std::string& key, std::size_t length) const
-    {
-        const std::string name = m_newName(key);
-        const std::string_view rest = std::string_view(key).substr(length);
-        if (name.ends_with(rest) && name.size() > rest.size()) {
-            return name.substr(0, name.size() - rest.size());
-        }
-        const bool moduleStays = name.size() > length && name.compare(0, length + 1, key, 0, length + 1) == 0;
-        return moduleStays ? std::optional(key.substr(0, length)) : std::nullopt;
-    }
-
-    /// A name such as "q_proj" stands for every module that ends in it.
-    void addEndings(const std::string& module, std::set<std::optional<std::string>>& results) const
-    {
-        const std::string inside = "." + module + ".";
-        const std::size_t depth = splitSegments(module).size();
-        for (const TensorPtr& tensor : m_before.tensors) {
-            const std::size_t at = tensor->name.rfind(inside);
-            if (at == std::string::npos) {
-                continue;
-            }
-            if (contains("." + m_newName(tensor->name), inside)) {
-                results.insert(module);
-            } else if (const auto path = renamedStart(tensor->name, at + inside.size() - 1)) {
-                const auto segments = splitSegments(*path);
-                results.insert(joinSegments(std::span(segments).last(std::min(depth, segments.size()))));
-            } else {
-                results.insert(std::nullopt);
-            }
-        }
-    }
-
-    const Checkpoint& m_before;
-    const NameMap& m_newName;
-};
-
-Config withLayers(const Config& config, const std::string& countKey, std::size_t before,
-                  std::span<const std::uint64_t> left)
-{
-    Config updated = config.with(countKey, std::to_string(left.size()));
-    if (countKey == "num_layers" && !config.has("num_decoder_layers")) { // T5's decoder would shrink with its encoder.
-        updated = updated.with("num_decoder_layers", std::to_string(before));
-    }
-    // transformers refuses a config whose list of layer types has another length.
-    const std::string typesKey = countKey.substr(0, countKey.size() - lastSegment(countKey).size()) + "layer_types";
-    if (const auto types = config.strings(typesKey); types.size() == before && left.back() < before) {
-        Json kept = Json::array();
-        for (const std::uint64_t layer : left) {
-            kept.push_back(types[layer]);
-        }
-        updated = updated.with(typesKey, kept.dump());
-    }
-    return updated;
-}
-
-std::string gapNote(const LayerStack& stack)
-{
-    std::size_t first = 0;
-    while (stack.indexes[first] == first) {
-        ++first;
-    }
-    std::size_t last = first;
-    while (last + 1 < stack.indexes.size() && stack.indexes[last + 1] == stack.indexes[last] + 1) {
-        ++last;
-    }
-    return fmt::format("The drop leaves a gap in {0}, which has {1}. Renaming '{0}.{{i:{2}}}.**' to '{0}.{{i-{3}}}.**' "
-                       "closes the first.",
-                       stack.prefix, formatIndexes(stack.indexes),
-                       formatIndexes(std::span(stack.indexes).subspan(first, last - first + 1)),
-                       stack.indexes[first] - first);
-}
-
-bool hasSeveralKinds(const Checkpoint& checkpoint, const LayerStack& stack)
-{
-    const auto tensorsIn = [&](std::uint64_t index) {
-        return checkpoint.under(fmt::format("{}.{}", stack.prefix, index)).size();
-    };
-    return std::ranges::adjacent_find(stack.indexes, std::not_equal_to(), tensorsIn) != stack.indexes.end();
-}
 
 /// PEFT fails on a module that its config saves and its file lacks.
 void noteLostModules(const Checkpoint& after, const Checkpoint& before, std::vector<std::string>& notes)
@@ -205,41 +56,79 @@ void handOverTies(Checkpoint& after, const Checkpoint& before, const std::functi
     }
 }
 
-void updateLayerCounts(Checkpoint& after, const Checkpoint& before, std::vector<std::string>& notes)
+} // namespace
+
+std::vector<MetadataEntry*> aliasEntries(Checkpoint& checkpoint)
 {
-    const auto config = std::ranges::find(after.configs, "config.json", &Config::file);
-    const std::vector<LayerStack> stacks = layerStacks(before);
-    const std::vector<LayerStack> remaining = layerStacks(after);
-    for (const LayerStack& stack : stacks) {
-        const auto now = std::ranges::find(remaining, stack.prefix, &LayerStack::prefix);
-        const std::size_t count = now == remaining.end() ? 0 : now->indexes.size();
-        if (count == stack.indexes.size()) {
-            continue;
+    std::set<std::string_view> tied;
+    for (const Tie& tie : checkpoint.ties) {
+        tied.insert(tie.begin(), tie.end());
+    }
+    std::vector<MetadataEntry*> entries;
+    for (MetadataEntry& entry : checkpoint.metadata) {
+        if (tied.contains(entry.key) && tied.contains(entry.value)) {
+            entries.push_back(&entry);
         }
-        if (count > 0 && now->indexes.back() + 1 != count) {
-            notes.push_back(gapNote(*now));
-            if (config != after.configs.end() && hasSeveralKinds(before, stack)) {
-                notes.push_back(fmt::format(
-                    "{} has several kinds of layer. Check the settings in config.json that pick them by number.",
-                    stack.prefix));
+    }
+    return entries;
+}
+
+void requireWholeWeights(const Checkpoint& checkpoint, std::span<const KeyChange> changes)
+{
+    for (const QuantizedWeight& weight : findQuantized(checkpoint)) {
+        // For each part, the module that it ends up in. Those that only describe activations may go by themselves.
+        std::set<std::optional<std::string_view>> modules;
+        for (const TensorPtr& part : weight.missing.empty() ? weight.parts : std::vector<TensorPtr>()) {
+            const auto change = std::ranges::lower_bound(changes, part->name, naturalLess, [](const KeyChange& each) {
+                return std::string_view(each.tensor->name);
+            });
+            const std::string_view ending = std::string_view(part->name).substr(weight.module.size());
+            const bool isChanged = change != changes.end() && change->tensor == part;
+            if (isChanged && !change->newName) {
+                if (!ending.starts_with(".input_") && ending != ".g_idx" && ending != ".weight_format") {
+                    modules.insert(std::nullopt);
+                }
+                continue;
             }
+            const std::string_view name = isChanged ? *change->newName : part->name;
+            modules.insert(name.ends_with(ending) ? name.substr(0, name.size() - ending.size()) : parentKey(name));
         }
-        if (config == after.configs.end()) {
-            continue;
-        }
-        const std::string key = layerCountKey(*config, stack, stacks);
-        if (count > 0 && !key.empty() && config->integer(key) == std::ssize(stack.indexes)) {
-            *config = withLayers(*config, key, stack.indexes.size(), now->indexes);
-            notes.push_back(fmt::format("config.json: {} is now {}.", key, count));
-        } else {
-            notes.push_back(
-                fmt::format("{} went from {} entries to {}, and config.json was not changed. Check that it still fits.",
-                            stack.prefix, stack.indexes.size(), count));
+        if (modules.size() > 1) {
+            throw Error({.code = ErrorCode::Unsupported,
+                         .cause = fmt::format("It is quantized ({}), and this would part its codes from its scales.",
+                                              weight.scheme),
+                         .tensor = weight.name(),
+                         .remedy = fmt::format("Match all its parts, as '{}*' does.",
+                                               std::string(weight.module) + (weight.isBare ? "" : ".*"))});
         }
     }
 }
 
-} // namespace
+std::vector<KeyChange> composed(const std::vector<KeyChange>& earlier, const std::vector<KeyChange>& later)
+{
+    std::unordered_multimap<std::string_view, const KeyChange*> byNewName;
+    for (const KeyChange& change : earlier) {
+        if (change.newName) {
+            byNewName.emplace(*change.newName, &change);
+        }
+    }
+    std::vector<KeyChange> total;
+    std::unordered_set<const KeyChange*> continued;
+    for (const KeyChange& change : later) {
+        const auto [first, last] = byNewName.equal_range(change.isCopy ? std::string_view() : change.tensor->name);
+        if (first == last) {
+            total.push_back(change);
+        }
+        for (const auto& [name, before] : std::ranges::subrange(first, last)) {
+            total.push_back({before->tensor, change.newName, change.collides,
+                             change.result ? change.result : before->result, before->isCopy});
+            continued.insert(before);
+        }
+    }
+    std::ranges::copy_if(earlier, std::back_inserter(total),
+                         [&](const KeyChange& change) { return !continued.contains(&change); });
+    return total;
+}
 
 Checkpoint withChanges(const Checkpoint& checkpoint, std::span<const KeyChange> changes)
 {
@@ -276,31 +165,6 @@ void renameTies(Checkpoint& checkpoint, const NameMap& newName)
     for (Tie& tie : checkpoint.ties) {
         std::ranges::transform(tie, tie.begin(), newName);
     }
-}
-
-std::vector<std::string> renameModulesInConfigs(Checkpoint& after, const Checkpoint& before, const NameMap& newName)
-{
-    std::vector<std::string> notes;
-    const ModuleFollower follower(before, newName);
-    for (Config& config : after.configs) {
-        std::vector<std::string> lost;
-        const Config updated = config.withRenamed(keysThatNameModules(config), [&](const std::string& module) {
-            const auto followed = follower.follow(module);
-            if (!followed && std::ranges::count(lost, module) == 0) {
-                lost.push_back(module);
-            }
-            return followed.value_or(module);
-        });
-        if (updated.bytes() != config.bytes()) {
-            notes.push_back(config.file() + ": the module names were updated.");
-        }
-        if (!lost.empty()) {
-            notes.push_back(fmt::format("{} still names {}, whose tensors now have different names. Update it by hand.",
-                                        config.file(), listSome(lost)));
-        }
-        config = updated;
-    }
-    return notes;
 }
 
 std::vector<std::string> forgetRemoved(Checkpoint& after, const Checkpoint& before,

@@ -16,7 +16,7 @@ Error wrongType(const std::string& key, std::string_view wanted)
 
 } // namespace
 
-StepFields::StepFields(const Json& object) : m_object(object)
+StepFields::StepFields(const OrderedJson& object, Path folder) : m_object(object), m_folder(std::move(folder))
 {
     if (!object.is_object()) {
         throw Error({.code = ErrorCode::BadRecipe,
@@ -31,7 +31,7 @@ bool StepFields::has(const std::string& key)
     return m_object.contains(key);
 }
 
-const Json& StepFields::require(const std::string& key)
+const OrderedJson& StepFields::require(const std::string& key)
 {
     if (has(key)) {
         return m_object.at(key);
@@ -48,7 +48,7 @@ const Json& StepFields::require(const std::string& key)
 
 std::string StepFields::text(const std::string& key)
 {
-    const Json& value = require(key);
+    const OrderedJson& value = require(key);
     if (!value.is_string()) {
         throw wrongType(key, "a string");
     }
@@ -57,12 +57,65 @@ std::string StepFields::text(const std::string& key)
 
 std::vector<std::string> StepFields::texts(const std::string& key)
 {
-    const Json& value = require(key);
+    const OrderedJson& value = require(key);
     if (value.is_null() || value.is_object() ||
-        !std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_string))) {
+        !std::all_of(value.begin(), value.end(), std::mem_fn(&OrderedJson::is_string))) {
         throw wrongType(key, "a string or a list of strings");
     }
     return value.is_string() ? std::vector{value.get<std::string>()} : value.get<std::vector<std::string>>();
+}
+
+std::string StepFields::textOr(const std::string& key, const std::string& usual)
+{
+    return has(key) ? text(key) : usual;
+}
+
+std::vector<std::string> StepFields::textsOrNone(const std::string& key)
+{
+    return has(key) ? texts(key) : std::vector<std::string>();
+}
+
+std::int64_t StepFields::integerOr(const std::string& key, std::int64_t usual)
+{
+    if (has(key) && !m_object.at(key).is_number_integer()) {
+        throw wrongType(key, "a whole number");
+    }
+    return m_object.value(key, usual);
+}
+
+double StepFields::numberOr(const std::string& key, double usual)
+{
+    if (has(key) && !m_object.at(key).is_number()) {
+        throw wrongType(key, "a number");
+    }
+    return m_object.value(key, usual);
+}
+
+std::uint64_t StepFields::size(const std::string& key)
+{
+    if (!require(key).is_number_unsigned()) {
+        throw wrongType(key, "a whole number that is not negative");
+    }
+    return m_object.at(key).get<std::uint64_t>();
+}
+
+std::vector<std::uint64_t> StepFields::sizesOrNone(const std::string& key)
+{
+    const OrderedJson list = has(key) ? m_object.at(key) : OrderedJson::array();
+    if (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&OrderedJson::is_number_unsigned))) {
+        throw wrongType(key, "a list of sizes");
+    }
+    return list.get<std::vector<std::uint64_t>>();
+}
+
+Path StepFields::path(const std::string& key)
+{
+    return absolutePath(m_folder / text(key));
+}
+
+std::string StepFields::json(const std::string& key)
+{
+    return dumpJson(require(key));
 }
 
 bool StepFields::flag(const std::string& key)
@@ -75,12 +128,12 @@ bool StepFields::flag(const std::string& key)
 
 void StepFields::forEachObject(const std::string& key, const std::function<void(StepFields&)>& read)
 {
-    const Json& list = require(key);
+    const OrderedJson& list = require(key);
     if (!list.is_array()) {
         throw wrongType(key, "a list");
     }
-    for (const Json& item : list) {
-        StepFields fields(item);
+    for (const OrderedJson& item : list) {
+        StepFields fields(item, m_folder);
         read(fields);
         fields.rejectUnknown();
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardwright/base/files.h"
 #include "shardwright/base/internal/json.h"
 #include "shardwright/edit/step.h"
 
@@ -10,12 +11,23 @@ namespace shardwright {
 /// Reads the fields of one object in a recipe, and remembers which were asked for, so that a typo is an error.
 class StepFields {
 public:
-    explicit StepFields(const Json& object);
+    /// `folder` is what paths are relative to.
+    explicit StepFields(const OrderedJson& object, Path folder = {});
 
     bool has(const std::string& key);
     std::string text(const std::string& key);
     /// One string or a list of them.
     std::vector<std::string> texts(const std::string& key);
+    /// These give their last argument, or nothing, for a field that is absent.
+    std::string textOr(const std::string& key, const std::string& usual = {});
+    std::vector<std::string> textsOrNone(const std::string& key);
+    std::int64_t integerOr(const std::string& key, std::int64_t usual);
+    double numberOr(const std::string& key, double usual);
+    std::vector<std::uint64_t> sizesOrNone(const std::string& key);
+    std::uint64_t size(const std::string& key);
+    Path path(const std::string& key);
+    /// Any value, as JSON text.
+    std::string json(const std::string& key);
     /// False if absent.
     bool flag(const std::string& key);
     void forEachObject(const std::string& key, const std::function<void(StepFields&)>& read);
@@ -24,9 +36,10 @@ public:
     void rejectUnknown() const;
 
 private:
-    const Json& require(const std::string& key);
+    const OrderedJson& require(const std::string& key);
 
-    const Json& m_object;
+    const OrderedJson& m_object;
+    Path m_folder;
     std::set<std::string> m_known;
 };
 
@@ -37,5 +50,22 @@ std::string stepJson(OrderedJson fields, bool optional);
 StepPtr readRenameStep(StepFields& fields);
 StepPtr readDropStep(StepFields& fields);
 StepPtr readKeepStep(StepFields& fields);
+StepPtr readUntieStep(StepFields& fields);
+StepPtr readTieStep(StepFields& fields);
+StepPtr readCastStep(StepFields& fields);
+StepPtr readFuseStep(StepFields& fields);
+StepPtr readSplitStep(StepFields& fields);
+StepPtr readStackStep(StepFields& fields);
+StepPtr readUnstackStep(StepFields& fields);
+StepPtr readTransposeStep(StepFields& fields);
+StepPtr readResizeStep(StepFields& fields);
+StepPtr readGraftStep(StepFields& fields);
+StepPtr readMergeLoraStep(StepFields& fields);
+StepPtr readLoraToPeftStep(StepFields& fields);
+StepPtr readQuantizeStep(StepFields& fields);
+StepPtr readDequantizeStep(StepFields& fields);
+StepPtr readSetConfigStep(StepFields& fields);
+StepPtr readSetMetadataStep(StepFields& fields);
+StepPtr readMlcStep(StepFields& fields);
 
 } // namespace shardwright

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardwright/checkpoint/checkpoint.h"
+#include "shardwright/formats/format.h"
 
 /// MLC LLM's and TVM's weight caches: a JSON manifest, and shards that are nothing but bytes.
 namespace shardwright::mlc {
@@ -9,5 +9,25 @@ bool isManifest(std::string_view text);
 
 /// Reads decoded text, and looks for the shards beside `path`. The result's tensors are not sorted.
 Checkpoint readCache(const std::string& text, const Path& path);
+
+/// Cuts the tensors into shards by TVM's rule, in the order in which MLC would take them from the source.
+std::vector<std::vector<TensorPtr>> packShards(std::vector<TensorPtr> tensors, std::uint64_t cap);
+
+struct CacheShard {
+    std::string file;
+    std::vector<TensorPtr> tensors;
+    /// Set when the shard is sealed.
+    std::shared_ptr<std::string> md5 = std::make_shared<std::string>(32, '0');
+};
+
+/// Throws for a dtype that TVM lacks.
+FileLayout layOut(const CacheShard& shard);
+
+enum class Bf16Label : std::uint8_t {
+    EncodedFloat32, ///< The loader widens it.
+    Raw,
+};
+
+std::string writeManifest(std::span<const CacheShard> shards, Bf16Label label, MaybeSize parameters);
 
 } // namespace shardwright::mlc

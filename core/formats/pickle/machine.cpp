@@ -58,10 +58,18 @@ private:
                          .file = m_input.source().name(),
                          .remedy = "Save only the model's state_dict."});
         }
-        return static_cast<Op>(m_input.number(1));
+        m_opBegin = m_input.position();
+        m_op = static_cast<unsigned char>(m_input.number(1));
+        return static_cast<Op>(m_op);
     }
 
-    Value* make(Value value) { return &m_reader.m_values.emplace_back(std::move(value)); }
+    Value* make(Value value)
+    {
+        value.opcode = m_op;
+        value.codeBegin = m_opBegin;
+        value.codeEnd = m_input.position();
+        return &m_reader.m_values.emplace_back(std::move(value));
+    }
     void push(Value value) { m_stack.push_back(make(std::move(value))); }
 
     Value* top() const
@@ -259,9 +267,11 @@ private:
         } else if (op == Op::StackGlobal) {
             const auto parts = popSome(2);
             m_stack.push_back(makeGlobal(parts[0]->text, parts[1]->text));
+            top()->items = parts;
         } else if (op == Op::Reduce || op == Op::NewObj || op == Op::NewObjEx) {
             const auto parts = popSome(op == Op::NewObjEx ? 3 : 2);
             pushObject(parts[0], parts[1], op == Op::Reduce);
+            top()->keywords = op == Op::NewObjEx ? parts[2] : nullptr;
         } else if (op == Op::Inst || op == Op::Obj) {
             const Value* maker = op == Op::Inst ? readGlobal() : nullptr;
             pushInstance(maker, popToMark());
@@ -289,7 +299,7 @@ private:
     {
         // clang-format off
         switch (op) {
-        case Op::Proto: m_input.skip(1); break;
+        case Op::Proto: m_reader.m_protocol = static_cast<unsigned char>(m_input.number(1)); break;
         case Op::Frame: m_input.skip(8); break;
         case Op::Mark: m_marks.push_back(m_stack.size()); break;
         case Op::Pop: pop(); break;
@@ -315,6 +325,8 @@ private:
     std::unordered_map<std::uint64_t, Value*> m_memo;
     std::unordered_map<std::int64_t, Value*> m_integers;
     std::uint64_t m_steps = 0;
+    unsigned char m_op = 0;
+    std::uint64_t m_opBegin = 0;
 };
 
 void Reader::forEachPersistent(const std::function<void(const Value&)>& use) const

@@ -38,6 +38,11 @@ struct Value {
     const Value* maker = nullptr;
     const Value* arguments = nullptr;
     const Value* state = nullptr;
+    const Value* keywords = nullptr;
+    /// The opcode that made it, and where that and its operands lie in the input. With them it can be written again.
+    unsigned char opcode = 0;
+    std::uint64_t codeBegin = 0;
+    std::uint64_t codeEnd = 0;
 
     /// These give None where there is nothing, so that they can be chained.
     const Value& item(std::size_t index) const;
@@ -59,6 +64,7 @@ public:
     /// Reads up to and including the next STOP.
     const Value& read(ByteReader& input);
 
+    unsigned char protocol() const { return m_protocol; }
     std::size_t valueCount() const { return m_values.size(); }
     /// Everything that stands for something outside the pickles.
     void forEachPersistent(const std::function<void(const Value&)>& use) const;
@@ -68,6 +74,7 @@ public:
 private:
     class Machine;
 
+    unsigned char m_protocol = 2;
     std::deque<Value> m_values;
     std::map<std::string, bool> m_globals;
 };

@@ -16,4 +16,19 @@ struct Layout {
 /// Every tensor needs a dtype and a shape. Throws for what the format cannot hold.
 Layout layOut(std::vector<TensorPtr> tensors, std::span<const MetadataEntry> metadata);
 
+/// A new header for a file whose data can stay where it is.
+struct Reheading {
+    SourcePtr file;
+    std::string oldHeader;
+    /// With no padding yet, and so without its length in front.
+    std::string json;
+    bool isSame = false;
+};
+
+/// Nothing unless the tensors are all of one safetensors file's, unchanged but for their names.
+std::optional<Reheading> rehead(std::vector<TensorPtr> tensors, std::span<const MetadataEntry> metadata);
+
+/// The whole header, of exactly `bytes`.
+std::string paddedHeader(std::string_view json, std::uint64_t bytes);
+
 } // namespace shardwright::safetensors

@@ -1,3 +1,4 @@
+#include "shardwright/base/byte_reader.h"
 #include "shardwright/base/internal/json.h"
 #include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
@@ -7,6 +8,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 namespace shardwright::safetensors {
 namespace {
@@ -34,7 +36,7 @@ Placed place(TensorPtr tensor)
     }
     if (stored.dtype->kind() == DType::Kind::Block) {
         throw refuse(fmt::format("safetensors cannot hold the GGUF block type {}.", stored.dtype->name()),
-                     "Start from an F16, BF16 or F32 file of the model, or drop the quantized tensors.");
+                     "Dequantize it first, or save as GGUF.");
     }
     if (stored.name == "__metadata__" || !isUtf8(stored.name)) {
         throw refuse("safetensors does not allow this name.", "Rename the tensor.");
@@ -67,43 +69,98 @@ std::size_t paddingFor(std::size_t headerBytes, std::uint64_t dataBytes, std::ui
     return keepsPlace ? (sourceOffset - headerBytes) % block : (8 - headerBytes % 8) % 8;
 }
 
-} // namespace
-
-Layout layOut(std::vector<TensorPtr> tensors, std::span<const MetadataEntry> metadata)
+std::vector<Placed> placeAll(std::vector<TensorPtr> tensors)
 {
     std::vector<Placed> placed;
     placed.reserve(tensors.size());
     for (TensorPtr& tensor : tensors) {
         placed.push_back(place(std::move(tensor)));
     }
+    return placed;
+}
+
+std::string headerJson(std::span<const Placed> placed, std::span<const MetadataEntry> metadata)
+{
+    std::string json = R"({"__metadata__":)" + metadataJson(metadata);
+    std::uint64_t end = 0;
+    for (const Placed& item : placed) {
+        json += ',';
+        appendJsonString(json, item.tensor->name);
+        fmt::format_to(std::back_inserter(json), R"(:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
+                       item.dtype.name(), fmt::join(*item.shape, ","), end, end + item.bytes);
+        end += item.bytes;
+    }
+    return json + '}';
+}
+
+} // namespace
+
+std::string paddedHeader(std::string_view json, std::uint64_t bytes)
+{
+    if (bytes - 8 > limits::headerBytes) {
+        throw Error({.code = ErrorCode::TooLarge,
+                     .cause = "One file would need a header of more than 100 MB, which loaders refuse.",
+                     .remedy = "Save to a folder, with a smaller shard size."});
+    }
+    std::string header;
+    appendNumber(header, bytes - 8, 8);
+    header.append(json).resize(bytes, ' ');
+    return header;
+}
+
+std::optional<Reheading> rehead(std::vector<TensorPtr> tensors, std::span<const MetadataEntry> metadata)
+{
+    std::vector<Placed> placed = placeAll(std::move(tensors));
+    std::ranges::stable_sort(placed, {}, [](const Placed& item) { return std::pair(item.sourceOffset, item.bytes); });
+    Reheading result{.isSame = true};
+    std::uint64_t end = placed.empty() ? 0 : placed.front().sourceOffset;
+    for (const Placed& item : placed) {
+        const auto range = item.tensor->data->plainRange();
+        if (!range || range->offset != end || (result.file && range->source != result.file)) {
+            return std::nullopt;
+        }
+        const TensorPtr& original = item.tensor->original;
+        result.isSame = result.isSame &&
+                        (!original || (original->name == item.tensor->name && original->shape == item.tensor->shape));
+        result.file = range->source;
+        end += item.bytes;
+    }
+    if (!result.file || end != result.file->size() ||
+        decodeNumber(result.file->readHead(8)) + 8 != placed.front().sourceOffset) {
+        return std::nullopt;
+    }
+    result.oldHeader = result.file->readHead(placed.front().sourceOffset);
+    result.json = headerJson(placed, metadata);
+    if (result.isSame) {
+        const auto entries = [](std::span<const MetadataEntry> list) {
+            std::map<std::string, std::string> byKey{{"format", "pt"}};
+            std::ranges::for_each(list, [&](const MetadataEntry& entry) { byKey[entry.key] = entry.value; });
+            return byKey;
+        };
+        result.isSame = entries(read(result.file).metadata) == entries(metadata);
+    }
+    return result;
+}
+
+Layout layOut(std::vector<TensorPtr> tensors, std::span<const MetadataEntry> metadata)
+{
+    std::vector<Placed> placed = placeAll(std::move(tensors));
     // The widest elements go first, which keeps every tensor aligned. After that, the source's order lets neighbours
     // be copied as one range.
     std::ranges::stable_sort(placed, {}, [](const Placed& item) {
         return std::pair(-std::countr_zero(item.dtype.blockBytes()), item.sourceOffset);
     });
 
-    Layout layout{.header = std::string(8, '\0') + R"({"__metadata__":)" + metadataJson(metadata)};
-    std::uint64_t end = 0;
+    Layout layout;
+    std::uint64_t dataBytes = 0;
     for (const Placed& item : placed) {
-        layout.header += ',';
-        appendJsonString(layout.header, item.tensor->name);
-        fmt::format_to(std::back_inserter(layout.header), R"(:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
-                       item.dtype.name(), fmt::join(*item.shape, ","), end, end + item.bytes);
-        end += item.bytes;
+        dataBytes += item.bytes;
         layout.tensors.push_back(item.tensor);
     }
-    layout.header += '}';
-    layout.header.append(paddingFor(layout.header.size(), end, placed.empty() ? 0 : placed.front().sourceOffset), ' ');
-
-    const std::uint64_t length = layout.header.size() - 8;
-    if (length > limits::headerBytes) {
-        throw Error({.code = ErrorCode::TooLarge,
-                     .cause = "One file would need a header of more than 100 MB, which loaders refuse.",
-                     .remedy = "Save to a folder, with a smaller shard size."});
-    }
-    for (std::size_t i = 0; i < 8; ++i) {
-        layout.header[i] = static_cast<char>(length >> (8 * i));
-    }
+    const std::string json = headerJson(placed, metadata);
+    layout.header = paddedHeader(
+        json,
+        8 + json.size() + paddingFor(8 + json.size(), dataBytes, placed.empty() ? 0 : placed.front().sourceOffset));
     return layout;
 }
 

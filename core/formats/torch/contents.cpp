@@ -120,8 +120,9 @@ private:
 
 class ValueWalker {
 public:
-    ValueWalker(const pickle::Reader& reader, const Storages& storages)
-        : m_source(storages.source), m_tensors(m_contents, storages), m_budget(4 * reader.valueCount() + 100'000)
+    ValueWalker(const pickle::Reader& reader, const Storages& storages, Places* places)
+        : m_source(storages.source), m_tensors(m_contents, storages), m_budget(4 * reader.valueCount() + 100'000),
+          m_places(places)
     {
     }
 
@@ -148,7 +149,7 @@ private:
         return value.member("_parameters").isMapping && value.member("_modules").kind != Kind::None;
     }
 
-    void visit(const Value& value, const std::string& path)
+    void visit(const Value& value, const std::string& path, const Value* mapping = nullptr, std::size_t key = 0)
     {
         if (m_budget-- == 0 || m_ancestors.size() > limits::nesting || path.size() > limits::keyBytes) {
             throw Error({.code = ErrorCode::TooLarge,
@@ -158,6 +159,9 @@ private:
         }
         if (const auto recipe = tensorRecipe(value)) {
             m_tensors.add(path, *recipe);
+            if (m_places) {
+                m_places->slots.push_back({m_contents.tensors.back().name, &value, mapping, key, m_moduleDepth > 0});
+            }
         } else if (value.kind < Kind::Tuple || value.kind == Kind::Persistent) {
             addMetadata(value, path);
         } else if (std::ranges::find(m_ancestors, &value) == m_ancestors.end()) {
@@ -179,7 +183,7 @@ private:
                 std::ranges::any_of(except.items, [&](const Value* name) { return name->text == key.text; });
             // Of a module, only the tensors belong to its state dict.
             if (!isLeftOut && (m_moduleDepth == 0 || mapping.items[i + 1]->kind >= Kind::Tuple)) {
-                visit(*mapping.items[i + 1], joined(path, key));
+                visit(*mapping.items[i + 1], joined(path, key), &mapping, i);
             }
         }
     }
@@ -216,8 +220,14 @@ private:
     void visitContainer(const Value& value, const std::string& path)
     {
         if (value.kind == Kind::Object && (isModule(value) || value.className().starts_with("__torch__."))) {
+            if (m_places) {
+                m_places->isScript = m_places->isScript || !isModule(value);
+            }
             visitModule(value, path);
             return;
+        }
+        if (m_places && m_moduleDepth == 0 && value.isMapping) {
+            m_places->dictionaries.emplace(path, &value);
         }
         if (value.isMapping || value.attributes().isMapping) {
             // A state dict's own attributes are only the versions of its modules.
@@ -270,6 +280,7 @@ private:
     TensorCollector m_tensors;
     /// Shared values are visited under each of their names, so a small pickle could otherwise take forever.
     std::size_t m_budget;
+    Places* m_places;
     std::vector<const Value*> m_ancestors;
     std::size_t m_moduleDepth = 0;
     std::size_t m_unlisted = 0;
@@ -277,9 +288,9 @@ private:
 
 } // namespace
 
-FileContents collectContents(const Value& root, const pickle::Reader& reader, const Storages& storages)
+FileContents collectContents(const Value& root, const pickle::Reader& reader, const Storages& storages, Places* places)
 {
-    FileContents contents = ValueWalker(reader, storages).walk(root);
+    FileContents contents = ValueWalker(reader, storages, places).walk(root);
     if (root.kind == Value::Kind::Object && !root.isMapping) { // A module's children are parts of one model.
         contents.sections.clear();
     }

@@ -95,6 +95,12 @@ std::optional<StorageId> storageId(const Value& value)
                      checkedMultiply(count, isTyped ? known->elementBytes : 1).value_or(UINT64_MAX)};
 }
 
+std::string_view storageClassOf(DType dtype)
+{
+    const auto* found = std::ranges::find(storageClasses, dtype.name(), &StorageClass::dtype);
+    return found == storageClasses.end() ? "" : found->name;
+}
+
 std::optional<TensorRecipe> tensorRecipe(const Value& value)
 {
     return value.kind == Value::Kind::Object ? recipeOfCall(value.className(), *value.arguments, 0) : std::nullopt;

@@ -15,6 +15,9 @@ struct StorageId {
 
 std::optional<StorageId> storageId(const pickle::Value& value);
 
+/// As in "Float" for `torch.FloatStorage`. Empty for a dtype that needs an untyped storage.
+std::string_view storageClassOf(DType dtype);
+
 struct TensorRecipe {
     enum class Kind : std::uint8_t {
         View,

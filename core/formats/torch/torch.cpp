@@ -10,6 +10,13 @@
 namespace shardwright::torch {
 namespace {
 
+using PickleUse = std::function<FileContents(const Pickled&)>;
+
+FileContents collectAll(const Pickled& pickled)
+{
+    return collectContents(pickled.root, pickled.reader, pickled.storages);
+}
+
 /// What a pickle would have run matters even if the rest of the file is broken.
 FileContents withSafety(const pickle::Reader& reader, const std::function<FileContents()>& read)
 {
@@ -43,7 +50,8 @@ FileContents readCutArchive(const ByteRange& archive, pickle::Reader& reader)
     return contents;
 }
 
-FileContents readWholeArchive(const ByteRange& archive, std::span<const zip::Entry> entries, pickle::Reader& reader)
+FileContents readWholeArchive(const ByteRange& archive, std::span<const zip::Entry> entries, pickle::Reader& reader,
+                              const PickleUse& use)
 {
     const auto main = std::ranges::find_if(entries, [](const zip::Entry& entry) {
         return entry.name.ends_with("/data.pkl") && std::ranges::count(entry.name, '/') == 1;
@@ -64,16 +72,19 @@ FileContents readWholeArchive(const ByteRange& archive, std::span<const zip::Ent
         return found == byName.end() ? std::nullopt : std::optional(zip::openMember(archive, *found->second));
     };
     const auto order = open("byteorder");
-    ByteReader input(zip::openMember(archive, *main));
+    const ByteRange bytes = zip::openMember(archive, *main);
+    ByteReader input(bytes);
     const pickle::Value& root = reader.read(input);
-    return collectContents(root, reader,
-                           {.source = *archive.source,
-                            .find = [&](const StorageId& id) { return open("data/" + id.key); },
-                            .bigEndian = order && order->size == 3 && ByteReader(*order).take(3) == "big"});
+    return use({root,
+                reader,
+                bytes,
+                {.source = *archive.source,
+                 .find = [&](const StorageId& id) { return open("data/" + id.key); },
+                 .bigEndian = order && order->size == 3 && ByteReader(*order).take(3) == "big"}});
 }
 
 /// Five pickles, and then each storage as a count of elements and its bytes.
-FileContents readLegacy(const SourcePtr& source, pickle::Reader& reader)
+FileContents readLegacy(const SourcePtr& source, pickle::Reader& reader, const PickleUse& use)
 {
     ByteReader input(wholeOf(source));
     const bool hasMagic = reader.read(input).kind == pickle::Value::Kind::Number;
@@ -111,8 +122,11 @@ FileContents readLegacy(const SourcePtr& source, pickle::Reader& reader)
         return isThere ? std::optional(range) : std::nullopt;
     };
     const bool isCut = !end || *end > source->size();
-    FileContents contents = collectContents(
-        root, reader, {*source, find, endianness.kind == pickle::Value::Kind::Bool && endianness.integer == 0, !isCut});
+    FileContents contents =
+        use({root,
+             reader,
+             wholeOf(source),
+             {*source, find, endianness.kind == pickle::Value::Kind::Bool && endianness.integer == 0, !isCut}});
     if (isCut) {
         contents.findings.insert(contents.findings.begin(), truncatedFinding(source->size(), end));
     }
@@ -131,17 +145,28 @@ FileContents readArchive(const ByteRange& archive)
     pickle::Reader reader;
     return withSafety(reader, [&] {
         const auto entries = zip::readDirectory(archive);
-        return entries ? readWholeArchive(archive, *entries, reader) : readCutArchive(archive, reader);
+        return entries ? readWholeArchive(archive, *entries, reader, collectAll) : readCutArchive(archive, reader);
     });
 }
 
 FileContents read(const SourcePtr& source)
 {
-    if (source->readHead(2) == "PK") {
-        return readArchive(wholeOf(source));
-    }
     pickle::Reader reader;
-    return withSafety(reader, [&] { return readLegacy(source, reader); });
+    FileContents contents = source->readHead(2) == "PK"
+                                ? readArchive(wholeOf(source))
+                                : withSafety(reader, [&] { return readLegacy(source, reader, collectAll); });
+    contents.container = source;
+    return contents;
+}
+
+FileContents withPickle(const SourcePtr& source, const PickleUse& use)
+{
+    pickle::Reader reader;
+    if (source->readHead(2) != "PK") {
+        return readLegacy(source, reader, use);
+    }
+    const auto entries = zip::readDirectory(wholeOf(source));
+    return entries ? readWholeArchive(wholeOf(source), *entries, reader, use) : FileContents();
 }
 
 } // namespace shardwright::torch

@@ -11,6 +11,16 @@ FileContents read(const SourcePtr& source);
 /// The zip layout, also as a part of a larger file.
 FileContents readArchive(const ByteRange& archive);
 
+struct Layout {
+    FileLayout file;
+    /// False if it is a plain state dict.
+    bool keepsNesting = false;
+};
+
+/// Tied tensors share a storage. With a `container`, the file that they came from, its nesting and its other values
+/// stay, unless the tensors were taken out of it. Throws for a dtype that torch lacks.
+Layout layOut(std::span<const TensorPtr> tensors, std::span<const Tie> ties, const SourcePtr& container);
+
 /// A folder that torch.distributed.checkpoint wrote. The result's tensors are not sorted.
 Checkpoint readDistributed(const Path& metadataFile);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardwright/base/byte_source.h"
+#include "shardwright/formats/format.h"
 
 #include <optional>
 #include <vector>
@@ -22,6 +22,16 @@ std::optional<std::vector<Entry>> readDirectory(const ByteRange& archive);
 
 /// A member's bytes: a part of the archive if it is stored, and otherwise a source that inflates as it is read.
 ByteRange openMember(const ByteRange& archive, const Entry& entry);
+
+/// A member to write: some text, or the bytes of a tensor.
+struct NewMember {
+    std::string name;
+    std::string text;
+    TensorPtr tensor;
+};
+
+/// The members are stored as they are, each at a multiple of 64 bytes, so that the file can be mapped.
+FileLayout layOut(std::span<const NewMember> members);
 
 struct FirstMember {
     std::string name;

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <set>
 #include <tuple>
@@ -206,6 +207,7 @@ Checkpoint joinShards(std::span<ShardRead> reads)
         checkpoint.format = file.ends_with(".safetensors") ? "safetensors" : "";
         checkpoint.format = file.ends_with(".bin") ? "torch" : checkpoint.format;
     }
+    checkpoint.container = reads.size() == 1 ? reads.front().contents.container : nullptr;
     mergeMetadata(checkpoint, reads);
     std::ranges::sort(runs, comesFirst, [](const std::vector<TensorPtr>& run) { return run.front(); });
     checkpoint.tensors = mergeRuns(runs);

@@ -3,6 +3,7 @@
 #include "shardwright/base/text.h"
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/formats/file_names.h"
+#include "shardwright/formats/mlc/mlc.h"
 
 #include <fmt/format.h>
 
@@ -15,51 +16,6 @@ namespace shardwright {
 namespace {
 
 using TensorGroups = std::vector<std::vector<TensorPtr>>;
-
-/// `save_model` keeps the alphabetically first name of a tie, which is the head. transformers needs the embedding.
-void storeAsEmbedding(Checkpoint& checkpoint, Tie& tie, std::vector<std::string>& notes)
-{
-    const auto embedding = std::ranges::find_if(tie, isTokenEmbedding);
-    const Tensor* head = checkpoint.find(tie.front());
-    if (embedding == tie.end() || checkpoint.find(*embedding) || !head || !isOutputHead(head->name)) {
-        return;
-    }
-    auto tensor = std::make_shared<Tensor>(*head);
-    tensor->name = *embedding;
-    notes.push_back(
-        fmt::format("{} is stored as {}, to which the config ties it: transformers cannot load it otherwise.",
-                    head->name, *embedding));
-    std::erase_if(checkpoint.metadata, [&](const MetadataEntry& entry) { return entry.key == *embedding; });
-    for (MetadataEntry& entry : checkpoint.metadata) {
-        entry.value = entry.value == head->name ? *embedding : entry.value;
-    }
-    checkpoint.tensors.push_back(std::move(tensor));
-    sortTensors(checkpoint.tensors);
-}
-
-/// safetensors has no shared storage. A head that the config ties is left out, as transformers does; any other tied
-/// name gets its own copy.
-void resolveTies(Checkpoint& checkpoint, bool keepsConfig, std::vector<std::string>& notes)
-{
-    const Config* config = checkpoint.config();
-    const bool declared = keepsConfig && config && tiesEmbeddings(*config).value_or(false);
-    std::set<std::string> implied;
-    for (Tie& tie : checkpoint.ties) {
-        if (declared) {
-            storeAsEmbedding(checkpoint, tie, notes);
-        }
-        const auto isStored = [&](const std::string& name) { return checkpoint.find(name) != nullptr; };
-        if (declared &&
-            std::ranges::any_of(tie, [&](const auto& name) { return isStored(name) && isTokenEmbedding(name); })) {
-            std::ranges::copy_if(tie, std::inserter(implied, implied.end()), isOutputHead);
-        }
-        if (std::ranges::count_if(tie, isStored) > 1) {
-            tie.clear();
-        }
-    }
-    std::erase(checkpoint.ties, Tie());
-    std::erase_if(checkpoint.tensors, [&](const TensorPtr& tensor) { return implied.contains(tensor->name); });
-}
 
 TensorGroups keepShards(std::span<const TensorPtr> tensors)
 {
@@ -99,13 +55,86 @@ TensorGroups fillShards(std::span<const TensorPtr> tensors, std::uint64_t limit)
     return groups;
 }
 
+/// Tensors that share a storage must share a file.
+void gatherTies(TensorGroups& groups, std::span<const Tie> ties)
+{
+    for (const Tie& tie : groups.size() > 1 ? ties : std::span<const Tie>()) {
+        std::vector<TensorPtr>* home = nullptr;
+        for (std::vector<TensorPtr>& group : groups) {
+            const auto tied = std::ranges::stable_partition(
+                group, [&](const TensorPtr& tensor) { return std::ranges::count(tie, tensor->name) == 0; });
+            if (home) {
+                home->insert(home->end(), tied.begin(), tied.end());
+                group.erase(tied.begin(), tied.end());
+            } else if (!tied.empty()) {
+                home = &group;
+            }
+        }
+    }
+    std::erase_if(groups,
+                  [count = groups.size()](const std::vector<TensorPtr>& group) { return count > 1 && group.empty(); });
+}
+
+TensorGroups shardsFor(const Checkpoint& source, const Checkpoint& saved, const std::vector<TensorPtr>& tensors,
+                       const SaveOptions& options, bool isSingleFile)
+{
+    if (isSingleFile || tensors.empty()) {
+        return {tensors};
+    }
+    // A cache that was converted just now still has the shards of its source.
+    if (saved.format == "mlc" && (options.maxShardBytes || !source.entryFile.ends_with("-cache.json"))) {
+        constexpr std::uint64_t tvmCap = 32 << 20;
+        return mlc::packShards(tensors, options.maxShardBytes.value_or(tvmCap));
+    }
+    TensorGroups groups = options.maxShardBytes ? fillShards(tensors, *options.maxShardBytes) : keepShards(tensors);
+    gatherTies(groups, saved.format == "torch" ? saved.ties : std::span<const Tie>());
+    return groups;
+}
+
 /// The loader that reads the source decides the name: PEFT, diffusers and Mistral each have their own.
-std::string stemFor(const Checkpoint& source, std::span<const TensorPtr> tensors)
+WeightsName nameFor(const Checkpoint& source, std::span<const TensorPtr> tensors, std::string_view format,
+                    bool keepsVariant)
 {
     const std::string file =
         tensors.empty() || !tensors.front()->shard ? source.entryFile : std::string(source.fileOf(*tensors.front()));
-    const auto name = WeightsName::parse(Path(file).filename().string());
-    return name && name->isStandard() && name->stem != "pytorch_model" ? name->stem : "model";
+    const auto old = WeightsName::parse(Path(file).filename().string());
+    if (format == "gguf") {
+        return {.stem = old ? old->stem : "model", .variant = old ? old->variant : "", .extension = ".gguf"};
+    }
+    std::string stem = old && old->isStandard() && old->stem != "pytorch_model" ? old->stem : "model";
+    stem = stem == "model" && source.config("adapter_config.json") && !source.config() ? "adapter_model" : stem;
+    return {.stem = stem == "model" && format == "torch" ? "pytorch_model" : stem,
+            .variant = old && keepsVariant ? old->variant : "",
+            .extension = format == "torch" ? ".bin" : ".safetensors"};
+}
+
+/// The names of a part's shards, and last that of its index, which may be empty.
+std::vector<std::string> fileNamesFor(const Checkpoint& source, const TensorGroups& groups, const std::string& prefix,
+                                      std::string_view format, const SaveOptions& options)
+{
+    std::vector<std::string> names;
+    WeightsName name = nameFor(source, groups.front(), format, options.inPlace);
+    name.shardCount = static_cast<std::uint32_t>(groups.size());
+    // In place, files keep the names that they have, as long as they stay the same files.
+    const auto own =
+        std::ranges::count_if(source.shards, [&](const Shard& shard) { return shard.file.starts_with(prefix); });
+    const bool keepsNames =
+        options.inPlace && !options.maxShardBytes && std::cmp_equal(own, groups.size()) && !groups.front().empty() &&
+        (format == source.format ||
+         (source.format == "diffusers" && source.fileOf(*groups.front().front()).ends_with(name.extension))) &&
+        (format != "mlc" || source.entryFile.ends_with("-cache.json")) &&
+        (name.stem != "adapter_model" || source.entryFile.starts_with(name.stem));
+    for (std::uint32_t number = 0; number < groups.size(); ++number) {
+        const std::string usual = groups.size() > 1 ? name.shardFile(number + 1) : name.family();
+        names.push_back(keepsNames ? std::string(source.fileOf(*groups[number].front()))
+                                   : prefix + (format == "mlc" ? fmt::format("params_shard_{}.bin", number) : usual));
+    }
+    const bool hasOwnIndex = keepsNames && prefix.empty() && source.entryFile.ends_with(".json") && format != "mlc";
+    const std::string index = fmt::format("{}{}{}.index{}.json", prefix, name.stem, name.extension,
+                                          name.variant.empty() ? "" : "." + name.variant);
+    names.push_back(hasOwnIndex ? source.entryFile
+                                : (groups.size() > 1 && (format == "torch" || format == "safetensors") ? index : ""));
+    return names;
 }
 
 /// Splits a pipeline by component. Once no name has a component in front, what is left is one plain model.
@@ -135,7 +164,20 @@ std::map<std::string, std::vector<TensorPtr>> splitIntoParts(const Checkpoint& c
 /// Text metadata carries over. An entry of one shard goes to each new shard that takes tensors from it.
 void arrangeMetadata(Arrangement& result, const Checkpoint& source, std::span<const std::set<std::uint32_t>> origins)
 {
-    std::vector<std::string> leftOut;
+    std::vector<std::string>& leftOut = result.leftBehind;
+    if (const std::string& format = result.checkpoint.format; format != "safetensors") {
+        // GGUF takes all of its own. What a torch file can keep shows only when it is laid out.
+        std::erase_if(result.checkpoint.metadata, [&](const MetadataEntry& entry) {
+            const bool staysBehind =
+                format != "gguf" &&
+                (entry.type.empty() || (format == "torch" && (!source.container || origins.size() > 1)));
+            if (staysBehind && entry.key != "format" && std::ranges::count(leftOut, entry.key) == 0) {
+                leftOut.push_back(entry.key);
+            }
+            return staysBehind || entry.shard;
+        });
+        return;
+    }
     std::map<std::pair<std::string, std::uint32_t>, std::string> placed;
     for (const MetadataEntry& entry : std::exchange(result.checkpoint.metadata, {})) {
         if (!entry.type.empty()) {
@@ -154,30 +196,96 @@ void arrangeMetadata(Arrangement& result, const Checkpoint& source, std::span<co
             }
         }
     }
-    if (!leftOut.empty()) {
-        result.notes.push_back("These values are not tensors, and are left behind: " + listSome(leftOut, 6) + ".");
+}
+
+const WrittenFormat* formatByExtension(const Path& target)
+{
+    const auto all = writtenFormats();
+    const auto found =
+        std::ranges::find_if(all, [extension = asciiLower(target.extension().string())](const WrittenFormat& format) {
+            return std::ranges::count(format.extensions, extension) > 0;
+        });
+    return found == all.end() ? nullptr : &*found;
+}
+
+std::string chosenFormat(const Checkpoint& checkpoint, const SaveOptions& options)
+{
+    const WrittenFormat* named = formatByExtension(options.target);
+    std::string format = options.format;
+    if (format.empty()) {
+        format = named || options.inPlace ? usualFormat(checkpoint, options.target) : "safetensors";
     }
+    const auto refuse = [&](std::string cause, std::string remedy) {
+        throw Error({.code = ErrorCode::Unsupported,
+                     .cause = std::move(cause),
+                     .file = options.target.string(),
+                     .remedy = std::move(remedy)});
+    };
+    if (std::ranges::count(writtenFormats(), format, &WrittenFormat::id) == 0) {
+        refuse("Shardwright does not write the format " + format + ".", "Choose safetensors, torch, gguf or mlc.");
+    }
+    if (named && named->id != format) {
+        refuse(fmt::format("Its name is that of a {} file, and the format is to be {}.", named->id, format),
+               "Change one of the two, or name a folder.");
+    }
+    if (format == "gguf" && checkpoint.format != format) {
+        refuse("GGUF is written only from GGUF, since llama.cpp needs its own tensor names and the tokenizer inside.",
+               "Use llama.cpp's convert_hf_to_gguf.py first.");
+    }
+    if (format == "mlc" && checkpoint.format != format) {
+        refuse("The tensors are not laid out as MLC needs them.", "Put a to-mlc step last, which --format mlc does.");
+    }
+    return format;
+}
+
+/// The name of the one file that a save makes, if it is not a folder. In place, a file that stands alone stays so.
+std::string singleFileName(const Checkpoint& checkpoint, const SaveOptions& options, std::string_view format)
+{
+    if (!options.inPlace) {
+        return isSingleFileTarget(options.target) ? options.target.filename().string() : "";
+    }
+    const auto name = WeightsName::parse(checkpoint.entryFile);
+    if (checkpoint.shards.size() != 1 || checkpoint.shards.front().file != checkpoint.entryFile ||
+        (name && name->isStandard()) || format == "mlc" || checkpoint.config("adapter_config.json") ||
+        (format == "gguf" && options.maxShardBytes)) {
+        return {};
+    }
+    const std::string_view extension =
+        std::ranges::find(writtenFormats(), format, &WrittenFormat::id)->extensions.front();
+    return format == checkpoint.format ? checkpoint.entryFile
+                                       : Path(checkpoint.entryFile).replace_extension(extension).string();
 }
 
 } // namespace
 
+std::span<const WrittenFormat> writtenFormats()
+{
+    static const std::vector<WrittenFormat> all{{"safetensors", {".safetensors"}},
+                                                {"torch", {".pt", ".pth", ".bin", ".ckpt"}},
+                                                {"gguf", {".gguf"}},
+                                                {"mlc", {}}};
+    return all;
+}
+
+std::string usualFormat(const Checkpoint& checkpoint, const Path& target)
+{
+    if (const WrittenFormat* named = formatByExtension(target)) {
+        return std::string(named->id);
+    }
+    return std::ranges::count(writtenFormats(), checkpoint.format, &WrittenFormat::id) > 0 ? checkpoint.format
+                                                                                           : "safetensors";
+}
+
 bool isSingleFileTarget(const Path& target)
 {
-    const std::string extension = asciiLower(target.extension().string());
-    for (const std::string_view other : {".pt", ".pth", ".bin", ".ckpt", ".gguf"}) {
-        if (extension == other) {
-            throw Error({.code = ErrorCode::Unsupported,
-                         .cause = "Shardwright writes safetensors, not " + extension + " files.",
-                         .file = target.string(),
-                         .remedy = "Name a folder, or a file that ends in .safetensors."});
-        }
-    }
-    return extension == ".safetensors";
+    return formatByExtension(target) != nullptr;
 }
 
 Arrangement arrange(const Checkpoint& checkpoint, const SaveOptions& options)
 {
-    const bool isSingleFile = isSingleFileTarget(options.target);
+    const std::string format = chosenFormat(checkpoint, options);
+    const std::string singleFile = singleFileName(checkpoint, options, format);
+    const bool isSingleFile = !singleFile.empty();
     if (isSingleFile && options.maxShardBytes) {
         throw Error({.code = ErrorCode::Unsupported,
                      .cause = "One file cannot have a shard size.",
@@ -186,9 +294,13 @@ Arrangement arrange(const Checkpoint& checkpoint, const SaveOptions& options)
     }
     Arrangement result{.checkpoint = checkpoint};
     Checkpoint& saved = result.checkpoint;
-    resolveTies(saved, !isSingleFile, result.notes);
+    if (format == "safetensors") {
+        resolveTies(saved, !isSingleFile || options.inPlace, result.notes);
+    } else {
+        storeEveryTiedName(saved);
+    }
     const auto parts = splitIntoParts(saved, isSingleFile);
-    saved.format = "safetensors";
+    saved.format = format;
     saved.tensors.clear();
     saved.shards.clear();
     saved.findings.clear();
@@ -196,19 +308,14 @@ Arrangement arrange(const Checkpoint& checkpoint, const SaveOptions& options)
 
     std::vector<std::set<std::uint32_t>> origins;
     for (const auto& [prefix, tensors] : parts) {
-        TensorGroups groups{tensors};
-        if (!isSingleFile && !tensors.empty()) {
-            groups = options.maxShardBytes ? fillShards(tensors, *options.maxShardBytes) : keepShards(tensors);
-        }
-        const WeightsName name{.stem = stemFor(checkpoint, tensors),
-                               .extension = ".safetensors",
-                               .shardCount = static_cast<std::uint32_t>(groups.size())};
-        Arrangement::Part& part = result.parts.emplace_back(Arrangement::Part{.prefix = prefix});
-        part.indexFile = groups.size() > 1 ? prefix + name.family() + ".index.json" : "";
+        TensorGroups groups = shardsFor(checkpoint, saved, tensors, options, isSingleFile);
+        const std::vector<std::string> files = isSingleFile ? std::vector<std::string>{singleFile, ""}
+                                                            : fileNamesFor(checkpoint, groups, prefix, format, options);
+        Arrangement::Part& part =
+            result.parts.emplace_back(Arrangement::Part{.prefix = prefix, .indexFile = files.back()});
         for (std::uint32_t number = 0; number < groups.size(); ++number) {
             const auto shard = static_cast<std::uint32_t>(saved.shards.size());
-            const std::string file = groups.size() > 1 ? name.shardFile(number + 1) : name.family();
-            saved.shards.push_back({isSingleFile ? options.target.filename().string() : prefix + file});
+            saved.shards.push_back({files[number]});
             part.shards.push_back(shard);
             origins.emplace_back();
             for (TensorPtr& tensor : groups[number]) {
@@ -216,10 +323,12 @@ Arrangement arrange(const Checkpoint& checkpoint, const SaveOptions& options)
                 if (tensor->shard != shard) {
                     auto moved = std::make_shared<Tensor>(*tensor);
                     moved->shard = shard;
+                    moved->original = tensor->original ? tensor->original : tensor;
                     tensor = std::move(moved);
                 }
-                saved.tensors.push_back(std::move(tensor));
+                saved.tensors.push_back(tensor);
             }
+            result.byShard.push_back(std::move(groups[number]));
         }
     }
     sortTensors(saved.tensors);

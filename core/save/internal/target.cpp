@@ -45,7 +45,7 @@ bool holdsCheckpointOrNothing(const Path& folder)
     return (listing.files.empty() && listing.folders.empty()) || listing.has("model_index.json") ||
            std::ranges::any_of(listing.files, [](const std::string& file) {
                const auto name = WeightsName::parse(file);
-               return name && name->isStandard();
+               return (name && (name->isStandard() || name->extension == ".gguf")) || file.ends_with("-cache.json");
            });
 }
 
@@ -53,6 +53,9 @@ bool holdsCheckpointOrNothing(const Path& folder)
 bool wouldCompete(const WeightsName& old, const WeightsName& fresh)
 {
     const auto kind = [](const WeightsName& name) { return name.stem == "pytorch_model" ? "model" : name.stem; };
+    if (fresh.stem.starts_with("params_shard_") || fresh.extension == ".gguf") {
+        return old.extension == fresh.extension && (old.stem == fresh.stem || old.stem.starts_with("params_shard_"));
+    }
     return old.isStandard() && old.variant.empty() && kind(old) == kind(fresh);
 }
 
@@ -121,7 +124,9 @@ void findReplacedFiles(SavePlan& plan)
             continue;
         }
         for (const std::string& other : listFolder(plan.target / subfolder).files) {
-            if (const auto old = WeightsName::parse(other); old && wouldCompete(*old, *fresh)) {
+            if (const auto old = WeightsName::parse(other);
+                old ? wouldCompete(*old, *fresh)
+                    : other.ends_with("-cache-b16.json") && fresh->stem.starts_with("params_shard_")) {
                 replaced.insert((subfolder / other).generic_string());
             }
         }
@@ -129,12 +134,18 @@ void findReplacedFiles(SavePlan& plan)
     plan.replaced.assign(replaced.begin(), replaced.end());
 }
 
-Path suggestTarget(const Checkpoint& checkpoint)
+Path suggestTarget(const Checkpoint& checkpoint, std::string_view format)
 {
+    const auto written = std::ranges::find(writtenFormats(), format, &WrittenFormat::id);
+    const std::vector<std::string_view> extensions =
+        written == writtenFormats().end() ? std::vector<std::string_view>() : written->extensions;
+    const auto own = std::ranges::find(extensions, checkpoint.origin.extension().string());
+    // A file alone has no place for a config.
+    const std::string_view extension =
+        extensions.empty() || !checkpoint.configs.empty() ? "" : (own == extensions.end() ? extensions.front() : *own);
     const auto entry = WeightsName::parse(checkpoint.entryFile);
     const bool isLoneFile = checkpoint.origin == checkpoint.folder / checkpoint.entryFile &&
-                            checkpoint.configs.empty() && checkpoint.shards.size() == 1 &&
-                            !(entry && entry->isStandard());
+                            checkpoint.shards.size() == 1 && !(entry && entry->isStandard());
     Path parent = isLoneFile ? checkpoint.folder : checkpoint.folder.parent_path();
     std::string stem = isLoneFile ? checkpoint.origin.stem().string() : checkpoint.folder.filename().string();
     if (parent.filename() == "snapshots") { // The hub cache is not ours to write into.
@@ -147,7 +158,7 @@ Path suggestTarget(const Checkpoint& checkpoint)
     }
     for (int attempt = 1;; ++attempt) {
         Path target = parent / fmt::format("{}-fixed{}{}", stem, attempt > 1 ? fmt::format("-{}", attempt) : "",
-                                           isLoneFile ? ".safetensors" : "");
+                                           isLoneFile ? extension : "");
         if (!isTaken(target)) {
             return target;
         }

@@ -1,0 +1,104 @@
+#include "command.h"
+#include "json_output.h"
+#include "shardwright/analysis/statistics.h"
+#include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
+#include "shardwright/save/save.h"
+#include "text_output.h"
+
+#include <fmt/format.h>
+
+namespace shardwright::cli {
+namespace {
+
+OrderedJson statisticsJson(const ValueScan& scan)
+{
+    OrderedJson rows = OrderedJson::array();
+    for (const auto& [tensor, known, fault] : scan.entries) {
+        const Statistics values = known.value_or(Statistics());
+        const auto count = [isKnown = known.has_value()](std::uint64_t number) {
+            return isKnown ? OrderedJson(number) : OrderedJson();
+        };
+        rows.push_back({{"name", tensor.name},
+                        {"shape", orNull(tensor.shape)},
+                        {"scheme", orNull(tensor.scheme)},
+                        {"min", values.min},
+                        {"max", values.max},
+                        {"mean", values.mean},
+                        {"std", values.deviation()},
+                        {"nan", count(values.nan)},
+                        {"inf", count(values.inf)},
+                        {"zeros", count(values.zeros)}});
+    }
+    return {{"tensors", std::move(rows)}};
+}
+
+void printStatistics(std::ostream& out, const ValueScan& scan)
+{
+    Table table("lrrrrrrr");
+    table.add({"name", "min", "max", "mean", "std", "zeros", "nan", "inf"});
+    for (const auto& [tensor, values, fault] : scan.entries) {
+        if (values) {
+            table.add({tensor.name, formatValue(values->min), formatValue(values->max), formatValue(values->mean),
+                       formatValue(values->deviation()), groupDigits(values->zeros), groupDigits(values->nan),
+                       groupDigits(values->inf)});
+        }
+    }
+    table.print(out);
+}
+
+} // namespace
+
+Action statsCommand(Arguments& arguments)
+{
+    struct Options {
+        std::string path;
+        std::vector<std::string> patterns;
+        std::string npy;
+        bool json = false;
+    };
+    auto options = std::make_shared<Options>();
+    arguments.path(options->path);
+    arguments.repeatable("--match", "PATTERN", options->patterns, "Only tensors that match, as in '**.layers.31.**'");
+    arguments.option("--export", "FILE.npy", options->npy, "Also save the values, if one tensor matches");
+    arguments.json(options->json);
+    arguments.footer(
+        "A quantized weight is listed once, by its values. min, max, mean and std are of the finite ones.");
+
+    return [options](Console& console) {
+        const ValueScan scan = scanValues(console.open(options->path), options->patterns, console.monitor());
+        std::vector<std::string> unread;
+        for (const auto& [tensor, values, fault] : scan.entries) {
+            if (fault) {
+                throw Error({fault->code, fault->cause, fault->file, tensor.name, fault->remedy});
+            }
+            unread.insert(unread.end(), values ? 0 : 1, tensor.name);
+        }
+        if (!unread.empty() && unread.size() == scan.entries.size()) {
+            throw Error({.code = ErrorCode::NoData,
+                         .cause = "It has no values that can be read.",
+                         .file = options->path,
+                         .tensor = unread.front(),
+                         .remedy = "Open the weights themselves."});
+        }
+        if (!unread.empty()) {
+            console.note("The values of these are absent, or of a type that is not decoded: " + listSome(unread) + ".");
+        }
+        if (!options->npy.empty()) {
+            if (scan.entries.size() != 1) {
+                throw Error({.cause = fmt::format("{} match, and an .npy file holds one.",
+                                                  countOf(scan.entries.size(), "tensor")),
+                             .remedy = "Name one with --match."});
+            }
+            exportNpy(options->npy, scan.entries.front().tensor.values, console.monitor());
+        }
+        if (options->json) {
+            printJson(console.out(), statisticsJson(scan));
+        } else {
+            printStatistics(console.out(), scan);
+        }
+        return exitDone;
+    };
+}
+
+} // namespace shardwright::cli

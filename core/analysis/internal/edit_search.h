@@ -1,0 +1,32 @@
+#pragma once
+
+#include "shardwright/analysis/suggestions.h"
+
+namespace shardwright {
+
+/// What still stands between a checkpoint and its goal once the renames are done.
+struct Shortfall {
+    CheckpointPtr checkpoint;
+    /// Its tensors that have no place.
+    std::vector<std::string_view> extra;
+    /// The keys that it lacks, and those that it has in another shape.
+    std::vector<KeyFacts> missing;
+    std::vector<KeyFacts> misshapen;
+    /// False if `missing` may be cut off.
+    bool isWhole = true;
+};
+
+/// An edit, and the keys that it settles.
+struct FoundEdit {
+    enum class Kind : std::uint8_t { Untie, Regroup, Transpose, Resize };
+
+    Kind kind = Kind::Untie;
+    Suggestion suggestion;
+    std::vector<std::string> used;
+    std::vector<std::string> made;
+};
+
+/// Edits other than renames. Each is tried, and is offered only if it gives names and shapes that are wanted.
+std::vector<FoundEdit> findEdits(const Shortfall& shortfall, const Monitor& monitor);
+
+} // namespace shardwright

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "shardwright/base/error.h"
+#include "shardwright/quant/quantized.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace shardwright {
+
+/// Exact figures of a tensor's values. The extremes, the mean and the spread are of the finite ones.
+struct Statistics {
+    std::uint64_t finite = 0;
+    std::uint64_t nan = 0;
+    std::uint64_t inf = 0;
+    std::uint64_t zeros = 0;
+    /// At least so many of the last values are zero.
+    std::uint64_t zerosAtEnd = 0;
+    double min = std::numeric_limits<double>::quiet_NaN();
+    double max = std::numeric_limits<double>::quiet_NaN();
+    double mean = std::numeric_limits<double>::quiet_NaN();
+    /// The sum of squared distances from the mean.
+    double squares = 0;
+
+    std::uint64_t count() const { return finite + nan + inf; }
+    /// Of the population.
+    double deviation() const;
+    double peak() const { return std::max(std::abs(min), std::abs(max)); }
+
+    /// Takes in the values that follow these.
+    void merge(const Statistics& next);
+};
+
+/// The result does not depend on the number of threads.
+Statistics statisticsOf(const TensorData& values, const Monitor& monitor = {});
+
+/// From a few thousand values spread over the tensor.
+Statistics sampledStatisticsOf(const TensorData& values);
+
+/// The statistics of logical tensors.
+struct ValueScan {
+    struct Entry {
+        LogicalTensor tensor;
+        /// Nothing if its values are absent, of a kind that is not read, or damaged.
+        std::optional<Statistics> statistics;
+        /// Set if they are damaged.
+        std::optional<Problem> fault;
+    };
+
+    CheckpointPtr checkpoint;
+    /// In natural order.
+    std::vector<Entry> entries;
+};
+
+/// Only tensors that match one of the patterns, if there are any.
+ValueScan scanValues(CheckpointPtr checkpoint, std::span<const std::string> patterns = {}, const Monitor& monitor = {});
+
+/// Equal bins from `low` to `high`. Values outside, and those that are not finite, are in none.
+struct Histogram {
+    double low = 0;
+    double high = 0;
+    std::vector<std::uint64_t> counts;
+};
+
+Histogram histogramOf(const TensorData& values, double low, double high, std::size_t bins, bool isSampled,
+                      const Monitor& monitor = {});
+
+} // namespace shardwright

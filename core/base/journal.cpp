@@ -1,0 +1,103 @@
+#include "shardwright/base/journal.h"
+
+#include "shardwright/base/error.h"
+#include "shardwright/base/internal/json.h"
+#include "shardwright/base/limits.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace shardwright {
+
+Path journalPath(const Path& folder)
+{
+    return folder / saveFolderName / "journal";
+}
+
+bool hasJournal(const Path& folder)
+{
+    std::error_code error;
+    return std::filesystem::exists(journalPath(folder), error);
+}
+
+void writeJournal(const Path& folder, const Journal& journal)
+{
+    OrderedJson json{{"shardwright_journal", journalVersion},
+                     {"old", journal.oldFiles},
+                     {"new", journal.newFiles},
+                     {"patches", OrderedJson::array()}};
+    std::string heads;
+    for (const Journal::Patch& patch : journal.patches) {
+        json["patches"].push_back({{"old", patch.oldName},
+                                   {"new", patch.newName},
+                                   {"old_size", patch.oldSize},
+                                   {"new_size", patch.newSize},
+                                   {"head_bytes", patch.oldHead.size()}});
+        heads += patch.oldHead;
+    }
+    const Path path = journalPath(folder);
+    const Path draft = Path(path) += ".draft";
+    // Unlike the forgiving one, this dump refuses a name that it could not give back as it is.
+    const std::string text = json.dump() + "\n" + heads;
+    OutputFile file(draft, path.string());
+    file.write(0, std::as_bytes(std::span(text)));
+    file.sync();
+    renameNew(draft, path);
+    syncFolder(path.parent_path());
+    syncFolder(folder);
+}
+
+Journal readJournal(const Path& folder)
+{
+    const auto refuse = [&](std::string cause) {
+        return Error({.cause = std::move(cause),
+                      .file = journalPath(folder).string(),
+                      .remedy = "Use the Shardwright that made it. Nothing was changed, and the old files are in the "
+                                "folder called old beside it."});
+    };
+    const std::string text = openFile(journalPath(folder))->readAll(limits::textBytes);
+    std::size_t at = std::min(text.find('\n'), text.size());
+    Journal journal;
+    try {
+        const Json json = Json::parse(std::string_view(text).substr(0, at++));
+        if (json.at("shardwright_journal") != journalVersion) {
+            throw refuse("The journal is of version " + json.at("shardwright_journal").dump() +
+                         ", which this release does not read.");
+        }
+        json.at("old").get_to(journal.oldFiles);
+        json.at("new").get_to(journal.newFiles);
+        for (const Json& entry : json.at("patches")) {
+            const auto bytes = entry.at("head_bytes").get<std::size_t>();
+            if (at > text.size() || bytes > text.size() - at) {
+                throw refuse("The journal is cut off.");
+            }
+            journal.patches.push_back({entry.at("old").get<std::string>(), entry.at("new").get<std::string>(),
+                                       entry.at("old_size").get<std::uint64_t>(),
+                                       entry.at("new_size").get<std::uint64_t>(),
+                                       text.substr(std::exchange(at, at + bytes), bytes)});
+        }
+    } catch (const Json::exception&) {
+        throw refuse("The journal is damaged.");
+    }
+    const auto isListed = [&](const Journal::Patch& patch) {
+        return std::ranges::count(journal.oldFiles, patch.oldName) > 0 &&
+               std::ranges::count(journal.newFiles, patch.newName) > 0;
+    };
+    if (!std::ranges::all_of(journal.oldFiles, staysInFolder) ||
+        !std::ranges::all_of(journal.newFiles, staysInFolder) || !std::ranges::all_of(journal.patches, isListed)) {
+        throw refuse("The journal names a file outside its folder.");
+    }
+    return journal;
+}
+
+bool journalConcerns(const Path& folder, const std::string& file)
+{
+    try {
+        const Journal journal = readJournal(folder);
+        return std::ranges::count(journal.oldFiles, file) + std::ranges::count(journal.newFiles, file) > 0;
+    } catch (const Error&) {
+        return true;
+    }
+}
+
+} // namespace shardwright

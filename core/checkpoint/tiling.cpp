@@ -1,0 +1,92 @@
+#include "shardwright/checkpoint/tiling.h"
+
+#include <algorithm>
+
+namespace shardwright {
+
+Tiling::Tiling(Shape shape, std::uint64_t elements, std::uint64_t unit)
+    : m_shape(std::move(shape)), m_step(m_shape.size())
+{
+    if (elementCount(m_shape).value_or(0) == 0) {
+        m_size = 0;
+        return;
+    }
+    // Inner axes are taken whole while they fit, the next one in steps, and the outer ones one index at a time.
+    std::uint64_t room = std::max<std::uint64_t>(elements / unit, 1) * unit;
+    for (std::size_t axis = m_shape.size(); axis-- > 0;) {
+        m_step[axis] = std::clamp<std::uint64_t>(room, 1, m_shape[axis]);
+        room /= m_shape[axis];
+        m_size *= (m_shape[axis] + m_step[axis] - 1) / m_step[axis];
+    }
+}
+
+Tile Tiling::operator[](std::size_t index) const
+{
+    Tile tile{m_step, m_step};
+    for (std::size_t axis = m_shape.size(); axis-- > 0;) {
+        const std::uint64_t steps = (m_shape[axis] + m_step[axis] - 1) / m_step[axis];
+        tile.start[axis] = index % steps * m_step[axis];
+        tile.extent[axis] = std::min(m_step[axis], m_shape[axis] - tile.start[axis]);
+        index /= steps;
+    }
+    return tile;
+}
+
+Tile wholeTile(const Shape& shape)
+{
+    return {Shape(shape.size()), shape};
+}
+
+std::size_t elementsIn(const Tile& tile)
+{
+    return elementCount(tile.extent).value_or(0);
+}
+
+std::optional<Tile> overlapOf(const Tile& a, const Tile& b)
+{
+    Tile shared = a;
+    for (std::size_t axis = 0; axis < a.start.size(); ++axis) {
+        const std::uint64_t end = std::min(a.start[axis] + a.extent[axis], b.start[axis] + b.extent[axis]);
+        shared.start[axis] = std::max(a.start[axis], b.start[axis]);
+        if (end <= shared.start[axis]) {
+            return std::nullopt;
+        }
+        shared.extent[axis] = end - shared.start[axis];
+    }
+    return shared;
+}
+
+void forEachRun(DType dtype, const Tile& part, const Tile& whole,
+                const std::function<void(std::uint64_t, std::uint64_t, std::uint64_t)>& use)
+{
+    const std::uint64_t total = byteCount(dtype, part.extent).value_or(0);
+    if (part.extent.empty() || total == 0) {
+        use(0, 0, total);
+        return;
+    }
+    // A run takes in all inner axes that the part spans whole.
+    std::size_t cut = part.extent.size() - 1;
+    while (cut > 0 && part.extent[cut] == whole.extent[cut]) {
+        --cut;
+    }
+    const Shape strides = rowMajorStrides(dtype, whole.extent);
+    const std::uint64_t unit = cut + 1 == strides.size() ? dtype.blockElements() : 1;
+    const std::uint64_t runBytes = part.extent[cut] / unit * strides[cut] * dtype.blockBytes();
+    for (std::uint64_t run = 0; run * runBytes < total; ++run) {
+        std::uint64_t at = (part.start[cut] - whole.start[cut]) / unit * strides[cut];
+        std::uint64_t rest = run;
+        for (std::size_t axis = cut; axis-- > 0; rest /= part.extent[axis]) {
+            at += (part.start[axis] - whole.start[axis] + rest % part.extent[axis]) * strides[axis];
+        }
+        use(run * runBytes, at * dtype.blockBytes(), runBytes);
+    }
+}
+
+std::vector<std::byte> readTile(const TensorData& data, const Tile& tile)
+{
+    std::vector<std::byte> bytes(byteCount(data.dtype(), tile.extent).value_or(0));
+    data.read(tile, bytes);
+    return bytes;
+}
+
+} // namespace shardwright

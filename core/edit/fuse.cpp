@@ -1,0 +1,220 @@
+#include "shardwright/edit/fuse.h"
+
+#include "shardwright/base/text.h"
+#include "shardwright/checkpoint/tiling.h"
+#include "shardwright/checkpoint/views.h"
+#include "shardwright/edit/internal/surgery.h"
+#include "shardwright/keys/rename_rule.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <unordered_map>
+#include <utility>
+
+namespace shardwright {
+namespace {
+
+std::size_t axisOf(const Tensor& tensor, std::int64_t axis)
+{
+    const std::int64_t rank = std::ssize(knownShape(tensor));
+    if (rank == 1 && axis >= -2 && axis <= 1) {
+        return 0;
+    }
+    if (axis >= rank || axis < -rank) {
+        throwUnfit(tensor, fmt::format("It is {}, and has no axis {}.", formatShape(knownShape(tensor)), axis),
+                   "Choose another axis, or narrow the pattern.");
+    }
+    return static_cast<std::size_t>(axis < 0 ? axis + rank : axis);
+}
+
+void requireCuttable(Surgery& surgery, std::span<const TensorPtr> tensors, std::int64_t axis, std::string_view what)
+{
+    surgery.requireRowWise(tensors, what);
+    for (const TensorPtr& tensor : tensors) {
+        if (tensor->shape && axisOf(*tensor, axis) + 1 == knownShape(*tensor).size()) {
+            surgery.requirePlain({&tensor, 1}, std::string(what) + " along its last axis");
+        }
+    }
+}
+
+Tensor fused(const std::string& name, std::span<const TensorPtr> parts, std::int64_t wantedAxis)
+{
+    const Tensor& first = *parts.front();
+    if (std::ranges::any_of(parts, [](const TensorPtr& part) { return !part->shape; })) {
+        return {.name = name, .dtype = first.dtype};
+    }
+    const std::size_t axis = axisOf(first, wantedAxis);
+    Shape shape = knownShape(first);
+    shape[axis] = 0;
+    std::vector<Piece> pieces;
+    for (const TensorPtr& part : parts) {
+        Shape expected = shape;
+        expected[axis] = knownShape(*part).size() == shape.size() ? knownShape(*part)[axis] : 0;
+        if (part->dtype != first.dtype || part->shape != expected) {
+            throwUnfit(*part,
+                       fmt::format("It is {}, and {} is {}, so they cannot be joined on axis {}.", describeForm(*part),
+                                   first.name, describeForm(first), axis),
+                       part->dtype != first.dtype ? "Cast them to one dtype first." : "Check the axis.");
+        }
+        pieces.push_back({Shape(shape.size()), part->data});
+        pieces.back().start[axis] = std::exchange(shape[axis], shape[axis] + expected[axis]);
+    }
+    const bool hasData = std::ranges::all_of(pieces, [](const Piece& piece) { return piece.data != nullptr; });
+    return reshaped(first, name, shape,
+                    [&] { return hasData ? joinedData(first.data->dtype(), shape, pieces) : nullptr; });
+}
+
+void fuse(Surgery& surgery, const Fusion& fusion, std::span<const Renamer> renamers)
+{
+    const std::vector<TensorPtr> selected = surgery.select(fusion.parts);
+    requireCuttable(surgery, selected, fusion.axis, "fused");
+    std::map<std::string, std::vector<TensorPtr>> groups;
+    auto newNames = std::make_shared<std::unordered_map<std::string, std::string>>();
+    for (const TensorPtr& tensor : selected) {
+        for (std::size_t part = 0; part < renamers.size(); ++part) {
+            if (const auto name = renamers[part](tensor->name)) {
+                std::vector<TensorPtr>& group = groups.try_emplace(*name, renamers.size()).first->second;
+                if (group[part]) {
+                    throwUnfit(*tensor,
+                               fmt::format("It and {} would both be the same part of {}.", group[part]->name, *name),
+                               "Use the same wildcards on both sides.");
+                }
+                group[part] = tensor;
+                newNames->emplace(tensor->name, *name);
+            }
+        }
+    }
+    for (const auto& [name, parts] : groups) {
+        if (const auto gap = std::ranges::find(parts, nullptr); gap != parts.end()) {
+            throwUnfit(**std::ranges::find_if(parts, [](const TensorPtr& part) { return part != nullptr; }),
+                       fmt::format("To make {}, it needs a partner that matches '{}', and has none.", name,
+                                   fusion.parts[static_cast<std::size_t>(gap - parts.begin())]),
+                       "Narrow the patterns to the tensors that have all their partners.");
+        }
+        surgery.replace(parts, {fused(name, parts, fusion.axis)});
+    }
+    surgery.changesTiesApart();
+    surgery.followModules(
+        {[newNames](const std::string& name) { return newNames->contains(name) ? newNames->at(name) : name; }});
+}
+
+std::vector<std::uint64_t> sizesOfParts(const Tensor& tensor, std::uint64_t length, const Fusion& fusion)
+{
+    const std::size_t count = fusion.parts.size();
+    std::vector<std::uint64_t> sizes = fusion.sizes.empty() ? std::vector(count, length / count) : fusion.sizes;
+    if (std::accumulate(sizes.begin(), sizes.end(), MaybeSize(0), checkedAdd) != length) {
+        throwUnfit(tensor,
+                   fusion.sizes.empty()
+                       ? fmt::format("Its length of {} does not divide into {} equal parts.", length, count)
+                       : fmt::format("Its length is {}, which the sizes {} do not add up to.", length,
+                                     fmt::join(sizes, " + ")),
+                   "Give the size of each part, or check the axis.");
+    }
+    return sizes;
+}
+
+void splitApart(Surgery& surgery, const Fusion& fusion, std::span<const Renamer> renamers)
+{
+    const std::vector<TensorPtr> selected = surgery.select({&fusion.whole, 1});
+    requireCuttable(surgery, selected, fusion.axis, "split");
+    for (const TensorPtr& tensor : selected) {
+        std::vector<Tensor> parts;
+        Tile tile = wholeTile(tensor->shape.value_or(Shape()));
+        for (const Renamer& renamer : renamers) {
+            std::string name = renamer(tensor->name).value_or("");
+            if (!tensor->shape) {
+                parts.push_back({.name = std::move(name), .dtype = tensor->dtype});
+                continue;
+            }
+            const std::size_t axis = axisOf(*tensor, fusion.axis);
+            tile.extent[axis] = sizesOfParts(*tensor, knownShape(*tensor)[axis], fusion)[parts.size()];
+            parts.push_back(
+                reshaped(*tensor, std::move(name), tile.extent, [&] { return slicedData(tensor->data, tile); }));
+            tile.start[axis] += tile.extent[axis];
+        }
+        surgery.replace({&tensor, 1}, std::move(parts));
+    }
+    if (const auto attention = attentionSizes(surgery.before());
+        fusion.sizes.empty() && renamers.size() == 3 && !attention.empty() && attention[0] != attention[1]) {
+        surgery.note(fmt::format("The parts are equal. If they are q, k and v, the config gives them the sizes {}.",
+                                 fmt::join(attention, ", ")));
+    }
+    std::vector<NameMap> maps;
+    for (const Renamer& renamer : renamers) {
+        maps.emplace_back([renamer](const std::string& name) { return renamer(name).value_or(name); });
+    }
+    surgery.changesTiesApart();
+    surgery.followModules(std::move(maps));
+}
+
+void requireParts(const Fusion& fusion)
+{
+    if (fusion.parts.size() < 2 || (!fusion.sizes.empty() && fusion.sizes.size() != fusion.parts.size())) {
+        throw Error(
+            {.code = ErrorCode::BadRecipe,
+             .cause = fusion.parts.size() < 2 ? "It needs at least two parts." : "It has not one size for each part.",
+             .remedy = "List the parts in their order."});
+    }
+}
+
+} // namespace
+
+StepPtr fuseStep(Fusion fusion, bool optional)
+{
+    requireParts(fusion);
+    std::vector<Renamer> renamers;
+    std::ranges::transform(fusion.parts, std::back_inserter(renamers),
+                           [&](const std::string& part) { return Renamer({part, fusion.whole}); });
+    OrderedJson fields{{"op", "fuse"}, {"from", fusion.parts}, {"to", fusion.whole}, {"axis", fusion.axis}};
+    std::string description = "Fuse into " + fusion.whole;
+    return surgeryStep(std::move(description), std::move(fields), optional,
+                       [fusion = std::move(fusion), renamers](Surgery& surgery) { fuse(surgery, fusion, renamers); });
+}
+
+StepPtr splitStep(Fusion fusion, bool optional)
+{
+    requireParts(fusion);
+    std::vector<Renamer> renamers;
+    std::ranges::transform(fusion.parts, std::back_inserter(renamers),
+                           [&](const std::string& part) { return Renamer({fusion.whole, part}); });
+    OrderedJson fields{{"op", "split"}, {"from", fusion.whole}, {"to", fusion.parts}, {"axis", fusion.axis}};
+    if (!fusion.sizes.empty()) {
+        fields["sizes"] = fusion.sizes;
+    }
+    std::string description = fmt::format("Split {} in {}", fusion.whole, fusion.parts.size());
+    return surgeryStep(
+        std::move(description), std::move(fields), optional,
+        [fusion = std::move(fusion), renamers](Surgery& surgery) { splitApart(surgery, fusion, renamers); });
+}
+
+std::vector<std::uint64_t> attentionSizes(const Checkpoint& checkpoint)
+{
+    const Config* config = checkpoint.config();
+    const auto size = [&](const char* key, std::uint64_t usual) {
+        const std::int64_t value =
+            config ? config->integer(std::string(config->has("text_config") ? "text_config." : "") + key).value_or(0)
+                   : 0;
+        return value > 0 && value < (1 << 30) ? static_cast<std::uint64_t>(value) : usual;
+    };
+    const std::uint64_t heads = size("num_attention_heads", 0);
+    const std::uint64_t width = heads == 0 ? 0 : size("head_dim", size("hidden_size", 0) / heads);
+    const std::uint64_t keys = width * size("num_key_value_heads", heads);
+    return width == 0 ? std::vector<std::uint64_t>() : std::vector{heads * width, keys, keys};
+}
+
+StepPtr readFuseStep(StepFields& fields)
+{
+    return fuseStep({fields.texts("from"), fields.text("to"), fields.integerOr("axis", 0)}, fields.flag("optional"));
+}
+
+StepPtr readSplitStep(StepFields& fields)
+{
+    return splitStep(
+        {fields.texts("to"), fields.text("from"), fields.integerOr("axis", 0), fields.sizesOrNone("sizes")},
+        fields.flag("optional"));
+}
+
+} // namespace shardwright

@@ -1,0 +1,120 @@
+#include "shardwright/edit/graft.h"
+
+#include "shardwright/base/text.h"
+#include "shardwright/checkpoint/architecture.h"
+#include "shardwright/edit/internal/surgery.h"
+#include "shardwright/edit/select.h"
+#include "shardwright/keys/key.h"
+#include "shardwright/open/open.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace shardwright {
+namespace {
+
+/// Half of a quantized weight, or one in place of a weight that is stored otherwise, would be misread.
+void requireWholeGrafts(Surgery& surgery, const Checkpoint& source, std::span<const TensorPtr> selected)
+{
+    const std::unordered_set<TensorPtr> taken(selected.begin(), selected.end());
+    std::unordered_map<std::string, std::string_view> schemes;
+    bool bringsQuantized = false;
+    for (const QuantizedWeight& weight : findQuantized(source)) {
+        const auto count =
+            std::ranges::count_if(weight.parts, [&](const TensorPtr& part) { return taken.contains(part); });
+        if (count > 0 && count < std::ssize(weight.parts) &&
+            std::ranges::any_of(
+                weight.parts,
+                [&](const TensorPtr& part) { return !taken.contains(part) && !surgery.before().find(part->name); })) {
+            throwUnfit(
+                *weight.parts.front(),
+                fmt::format("It is quantized ({}), and the pattern leaves out some of its parts.", weight.scheme),
+                "Match the whole module.");
+        }
+        bringsQuantized = bringsQuantized || count > 0;
+        schemes.emplace(weight.module, weight.scheme);
+    }
+    for (const TensorPtr& tensor : selected) {
+        const std::string module(parentKey(tensor->name));
+        const std::string_view incoming = schemes.contains(module) ? schemes.at(module) : "";
+        for (const TensorPtr& own : lastSegment(tensor->name) == "bias" || surgery.before().format == "gguf"
+                                        ? std::span<const TensorPtr>()
+                                        : surgery.before().under(module)) {
+            const QuantizedWeight* weight = parentKey(own->name) == module ? surgery.weightOf(*own) : nullptr;
+            if (weight ? weight->missing.empty() && weight->scheme != incoming
+                       : !incoming.empty() && own->name == module + ".weight") {
+                throwUnfit(*tensor, "The two checkpoints store this module in different forms.",
+                           "Drop the module here first, or dequantize it.");
+            }
+        }
+    }
+    if (bringsQuantized && source.format != "gguf") {
+        surgery.note("Some of them are quantized. Check that the quantization settings in config.json cover them.");
+    }
+}
+
+void graft(Surgery& surgery, const Path& path, std::span<const std::string> match)
+{
+    const Checkpoint& before = surgery.before();
+    const CheckpointPtr source = openCheckpoint(path, surgery.monitor());
+    requireReadable(*source);
+    const std::vector<TensorPtr> selected = selectTensors(*source, match);
+    requireWholeGrafts(surgery, *source, selected);
+
+    Checkpoint grown{.tensors = before.tensors};
+    for (const TensorPtr& tensor : selected) {
+        if (!tensor->data || (tensor->shard && source->shards[*tensor->shard].state != ShardState::Sound)) {
+            throw Error({.code = ErrorCode::NoData,
+                         .cause = "Its values are absent or damaged there.",
+                         .file = path.string(),
+                         .tensor = tensor->name,
+                         .remedy = "Graft from a complete copy of the weights."});
+        }
+        const auto place = std::ranges::lower_bound(before.tensors, tensor->name, naturalLess,
+                                                    [](const TensorPtr& each) { return std::string_view(each->name); });
+        if (place != before.tensors.end() && (*place)->name == tensor->name) {
+            surgery.change(*place, *tensor);
+            continue;
+        }
+        Tensor copy = *tensor;
+        copy.shard =
+            before.tensors.empty() ? std::nullopt : (place == before.tensors.begin() ? *place : place[-1])->shard;
+        surgery.addCopy(tensor, std::move(copy));
+        grown.tensors.push_back(tensor);
+    }
+    surgery.changesTiesApart();
+    if (const Config* config = before.config(); config && tiesEmbeddings(*config).value_or(false) &&
+                                                std::ranges::any_of(selected, isOutputHead, &Tensor::name)) {
+        declareTie(surgery, false); // Or transformers would discard the head.
+    }
+
+    sortTensors(grown.tensors);
+    std::swap(surgery.after().tensors, grown.tensors);
+    std::vector<std::string> notes;
+    updateLayerCounts(surgery.after(), before, notes);
+    std::swap(surgery.after().tensors, grown.tensors);
+    std::ranges::for_each(notes, [&](const std::string& note) { surgery.note(note); });
+}
+
+} // namespace
+
+StepPtr graftStep(const Path& source, std::vector<std::string> match, bool optional)
+{
+    OrderedJson fields{{"op", "graft"}, {"source", absolutePath(source).string()}};
+    putPatterns(fields, "match", match);
+    std::string description = fmt::format("Copy {} from {}", match.empty() ? "everything" : listSome(match, 2),
+                                          absolutePath(source).filename().string());
+    return surgeryStep(
+        std::move(description), std::move(fields), optional,
+        [path = absolutePath(source), match = std::move(match)](Surgery& surgery) { graft(surgery, path, match); });
+}
+
+StepPtr readGraftStep(StepFields& fields)
+{
+    return graftStep(fields.path("source"), fields.texts("match"), fields.flag("optional"));
+}
+
+} // namespace shardwright

@@ -1,0 +1,337 @@
+#include "shardwright/base/text.h"
+#include "shardwright/checkpoint/architecture.h"
+#include "shardwright/edit/internal/lora_file.h"
+#include "shardwright/edit/internal/surgery.h"
+#include "shardwright/edit/lora.h"
+#include "shardwright/edit/ties.h"
+#include "shardwright/keys/key.h"
+#include "shardwright/keys/vocabulary.h"
+#include "shardwright/numeric/values.h"
+#include "shardwright/open/open.h"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <mutex>
+
+namespace shardwright {
+namespace {
+
+using RowMatrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+Eigen::Map<RowMatrix> asMatrix(const Buffer<float>& values, std::size_t rows)
+{
+    return {values.data(), static_cast<Eigen::Index>(rows), static_cast<Eigen::Index>(values.size() / rows)};
+}
+
+/// What adapter_config.json says. Without one, only kohya's `.alpha` tensors give a scale.
+class AdapterSettings {
+public:
+    explicit AdapterSettings(const Checkpoint& adapter) : m_config(adapter.config("adapter_config.json"))
+    {
+        const auto refuse = [&](const std::string& cause) {
+            throw Error({.code = ErrorCode::Unsupported,
+                         .cause = cause,
+                         .file = adapter.origin.string(),
+                         .remedy = "Merge it with the library that made it."});
+        };
+        if (!m_config) {
+            if (std::ranges::count(adapter.metadata, "lora_adapter_metadata", &MetadataEntry::key) > 0) {
+                refuse("Its scales are in diffusers' metadata, which is not read.");
+            }
+            return;
+        }
+        if (!m_config->fault().empty() || m_config->string("peft_type").value_or("LORA") != "LORA") {
+            refuse(m_config->fault().empty()
+                       ? "It is of the type " + m_config->json("peft_type") + ", and only LoRA can be merged."
+                       : "adapter_config.json: " + m_config->fault());
+        }
+        for (const char* key : {"alora_invocation_tokens", "arrow_config", "use_qalora", "layer_replication",
+                                "target_parameters", "trainable_token_indices", "use_bdlora"}) {
+            if (const std::string value = m_config->json(key); value.size() > 2 && value != "false") {
+                refuse(fmt::format("It uses {}, which is more than a sum of weights.", key));
+            }
+        }
+        if (const std::string start = asciiLower(m_config->string("init_lora_weights").value_or(""));
+            start.starts_with("pissa") || start == "olora" || start == "corda" || start == "loftq") {
+            refuse(fmt::format("It was initialised with {}, which changes the base weights too.", start));
+        }
+        const OrderedJson patterns = m_config->keys("alpha_pattern").empty()
+                                         ? OrderedJson::object()
+                                         : parseOrderedJson(m_config->json("alpha_pattern"), m_config->file());
+        for (const auto& item : patterns.items()) {
+            m_alphas.emplace_back(std::make_shared<RE2>("(.*\\.)?(" + item.key() + ")", RE2::Quiet),
+                                  item.value().is_number() ? item.value().get<double>() : 0);
+            if (!m_alphas.back().first->ok() || !item.value().is_number()) {
+                refuse(fmt::format("The entry {} of its alpha_pattern cannot be read.", item.key()));
+            }
+        }
+    }
+
+    /// The rank is the tensors' own, which is what a rank pattern has given them.
+    double scaleOf(const std::string& name, const lora::Module& module) const
+    {
+        const auto rank = static_cast<double>(module.rank());
+        const auto own =
+            std::ranges::find_if(m_alphas, [&](const auto& entry) { return RE2::FullMatch(name, *entry.first); });
+        const double usual = m_config ? m_config->number("lora_alpha").value_or(8) : rank;
+        return module.storedAlpha().value_or(own == m_alphas.end() ? usual : own->second) /
+               (flag("use_rslora") ? std::sqrt(rank) : rank);
+    }
+
+    bool flag(std::string_view key) const { return m_config && m_config->boolean(key).value_or(false); }
+    bool exist() const { return m_config != nullptr; }
+
+private:
+    const Config* m_config;
+    std::vector<std::pair<std::shared_ptr<RE2>, double>> m_alphas;
+};
+
+/// W + s·B·A, or with the product transposed, and then DoRA's scaling.
+class MergedWeight {
+public:
+    MergedWeight(DataPtr base, const lora::Module& module, float scale, bool isTransposed)
+        : m_base(std::move(base)), m_down(module.down->data), m_up(module.up->data),
+          m_magnitude(module.magnitude ? module.magnitude->data : nullptr), m_scale(scale),
+          m_isTransposed(isTransposed),
+          m_deltaPrecision(module.isEmbedding && !m_magnitude ? precisionOf(m_base->dtype()) : Precision::F32)
+    {
+    }
+
+    Buffer<float> read(const Tile& tile)
+    {
+        Buffer<float> values = sum(tile);
+        if (m_magnitude) {
+            std::call_once(m_once, [this] { findFactors(); });
+            const std::size_t axis = m_isTransposed ? 1 : 0;
+            const Eigen::VectorXf factors = m_factors.segment(static_cast<Eigen::Index>(tile.start[axis]),
+                                                              static_cast<Eigen::Index>(tile.extent[axis]));
+            if (auto matrix = asMatrix(values, tile.extent[0]); m_isTransposed) {
+                matrix.array().rowwise() *= factors.transpose().array();
+            } else {
+                matrix.array().colwise() *= factors.array();
+            }
+        }
+        return values;
+    }
+
+private:
+    Buffer<float> sum(const Tile& tile) const
+    {
+        const std::uint64_t rank = m_down->shape().front();
+        const std::size_t outputAxis = m_isTransposed ? 1 : 0;
+        Tile downTile = tile;
+        if (m_isTransposed) {
+            downTile = {{0, tile.start[0]}, {0, tile.extent[0]}};
+        }
+        downTile.start[0] = 0;
+        downTile.extent[0] = rank;
+        Tile upTile = wholeTile(m_up->shape());
+        upTile.start[0] = tile.start[outputAxis];
+        upTile.extent[0] = tile.extent[outputAxis];
+
+        const Buffer<float> down = readFloats(*m_down, downTile);
+        const Buffer<float> up = readFloats(*m_up, upTile);
+        Buffer<float> delta(elementsIn(tile));
+        if (m_isTransposed) {
+            asMatrix(delta, tile.extent[0]).noalias() =
+                asMatrix(down, rank).transpose() * asMatrix(up, upTile.extent[0]).transpose();
+        } else {
+            asMatrix(delta, tile.extent[0]).noalias() = asMatrix(up, upTile.extent[0]) * asMatrix(down, rank);
+        }
+        kernels().scale(delta.data(), delta.size(), delta.size(),
+                        {.factors = &m_scale, .divides = false, .precision = m_deltaPrecision});
+        asMatrix(delta, 1) += asMatrix(readFloats(*m_base, tile), 1);
+        return delta;
+    }
+
+    void findFactors()
+    {
+        const Buffer<float> magnitudes = readFloats(*m_magnitude, wholeTile(m_magnitude->shape()));
+        Eigen::VectorXd squares = Eigen::VectorXd::Zero(static_cast<Eigen::Index>(magnitudes.size()));
+        const Tiling tiles(m_base->shape());
+        for (std::size_t index = 0; index < tiles.size(); ++index) {
+            const Tile tile = tiles[index];
+            const Eigen::MatrixXd values = asMatrix(sum(tile), tile.extent[0]).cast<double>();
+            if (m_isTransposed) {
+                squares.segment(static_cast<Eigen::Index>(tile.start[1]), values.cols()) +=
+                    values.colwise().squaredNorm().transpose();
+            } else {
+                squares.segment(static_cast<Eigen::Index>(tile.start[0]), values.rows()) +=
+                    values.rowwise().squaredNorm();
+            }
+        }
+        m_factors = asMatrix(magnitudes, magnitudes.size()).array() / squares.array().sqrt().cast<float>();
+    }
+
+    DataPtr m_base;
+    DataPtr m_down;
+    DataPtr m_up;
+    DataPtr m_magnitude;
+    float m_scale;
+    bool m_isTransposed;
+    Precision m_deltaPrecision;
+    std::once_flag m_once;
+    Eigen::VectorXf m_factors;
+};
+
+/// PEFT goes by the layer's class, whatever the adapter's config says. The shapes show the class, unless they are
+/// square.
+bool isStoredTransposed(const Checkpoint& base, const Tensor& weight, const lora::Module& module,
+                        const AdapterSettings& settings)
+{
+    Shape product = knownShape(*module.down);
+    product.front() = knownShape(*module.up).front();
+    const bool fitsAsIs = knownShape(weight) == product && !module.isEmbedding;
+    const bool fitsTransposed = product.size() == 2 && knownShape(weight) == Shape{product[1], product[0]};
+    if ((!fitsAsIs && !fitsTransposed) || (module.magnitude && module.magnitude->elements() != product.front())) {
+        throwUnfit(weight,
+                   fmt::format("It is {}, and the adapter's update for it is {}.", formatShape(knownShape(weight)),
+                               formatShape(product)),
+                   "Merge the adapter into the model that it was trained on, at the vocabulary size that it was "
+                   "trained with.");
+    }
+    const auto type = base.config() ? base.config()->string("model_type") : std::nullopt;
+    return fitsAsIs && fitsTransposed ? (type ? isConv1d(base, weight.name) : settings.flag("fan_in_fan_out"))
+                                      : fitsTransposed;
+}
+
+Tensor inTypeOf(const Tensor& like, const Tensor& values)
+{
+    const bool isCast = values.data && like.dtype && std::ranges::count(castTargets(), like.dtype) > 0;
+    return {like.name, isCast ? like.dtype : values.dtype, values.shape, like.shard,
+            isCast ? castData(values.data, floatTypeNamed(like.dtype->name())) : values.data};
+}
+
+void mergeModule(Surgery& surgery, const std::string& target, const lora::Module& module, float scale,
+                 const AdapterSettings& settings)
+{
+    const Checkpoint& base = surgery.before();
+    surgery.requirePlain(module.down || module.replacements.contains("weight") ? base.under(target)
+                                                                               : std::span<const TensorPtr>(),
+                         "merged into");
+    std::map<std::string, Tensor> results;
+    const auto current = [&](const std::string& ending, const TensorPtr& cause) -> Tensor& {
+        const Tensor* own = base.find(target + "." + ending);
+        if (!own && !results.contains(ending)) {
+            throwUnfit(*cause, fmt::format("The model has no {}.{} to add it to.", target, ending),
+                       "Merge the adapter into the model that it was trained on.");
+        }
+        return results.contains(ending) ? results.at(ending) : results.emplace(ending, *own).first->second;
+    };
+    for (const auto& [ending, tensor] : module.replacements) {
+        const Tensor* own = base.find(target + "." + ending);
+        const Tensor& last = *base.tensors.back();
+        results.emplace(ending, inTypeOf(own ? *own
+                                             : Tensor{target + "." + ending,
+                                                      last.dtype == tensor->dtype ||
+                                                              tensor->dtype.value_or(DType::named("U8")).kind() ==
+                                                                  DType::Kind::Float
+                                                          ? last.dtype
+                                                          : tensor->dtype,
+                                                      {},
+                                                      last.shard},
+                                         *tensor));
+    }
+    if (module.down) {
+        Tensor& weight = current("weight", module.down);
+        const bool isTransposed = isStoredTransposed(base, weight, module, settings);
+        if (weight.data) {
+            const auto merged = std::make_shared<MergedWeight>(weight.data, module, scale, isTransposed);
+            weight.data = computedData(floatTypeNamed(weight.data->dtype().name()), weight.data->shape(),
+                                       [merged](const Tile& tile) { return merged->read(tile); });
+        }
+    }
+    if (module.upBias) {
+        Tensor& bias = current("bias", module.upBias);
+        if (bias.shape != module.upBias->shape) {
+            throwUnfit(*module.upBias, "It does not have the shape of the model's bias.",
+                       "Merge the adapter into the model that it was trained on.");
+        }
+        bias.data = !bias.data ? nullptr
+                               : computedData(floatTypeNamed(bias.data->dtype().name()), bias.data->shape(),
+                                              [own = bias.data, added = module.upBias->data, scale](const Tile& tile) {
+                                                  Buffer<float> values = readFloats(*own, tile);
+                                                  asMatrix(values, 1) += scale * asMatrix(readFloats(*added, tile), 1);
+                                                  return values;
+                                              });
+    }
+    for (auto& [ending, result] : results) {
+        const Tensor* own = base.find(result.name);
+        if (own && own->shape != result.shape && (isTokenEmbedding(result.name) || isOutputHead(result.name)) &&
+            base.config()) {
+            surgery.setConfig(base.config()->has("text_config") ? "text_config.vocab_size" : "vocab_size",
+                              std::to_string(knownShape(result).front()));
+        }
+        if (own) {
+            surgery.change(base.under(result.name).front(), std::move(result));
+        } else {
+            surgery.note(fmt::format("{} is new. Check that architectures in config.json names a class that has it.",
+                                     result.name));
+            surgery.addCopy(module.replacements.at(ending), std::move(result));
+        }
+    }
+}
+
+void mergeLora(Surgery& surgery, const Path& path, double scale)
+{
+    // Its config lies beside it, also if the file has another name than PEFT's.
+    const CheckpointPtr adapter = openCheckpoint(path, surgery.monitor());
+    requireReadable(*adapter);
+    const AdapterSettings settings(*adapter);
+    const auto modules = lora::modulesOf(*adapter);
+    for (const TensorPtr& tensor : adapter->tensors) {
+        if (!tensor->data) {
+            throwUnfit(*tensor, "Its values are absent or damaged in the adapter.",
+                       "Get a complete copy of the adapter.");
+        }
+    }
+    // The adapter changes one of two that are tied, and the other must stay as it was trained.
+    const auto touchesTie = [](const auto& entry) {
+        return isTokenEmbedding(entry.first + ".weight") || isOutputHead(entry.first + ".weight");
+    };
+    if (std::ranges::any_of(modules, touchesTie)) {
+        surgery.runFirst(*untieStep(true));
+    }
+
+    const lora::ModuleFinder finder(surgery.before());
+    bool assumesAlpha = false;
+    for (const auto& [name, module] : modules) {
+        const std::string target = finder.find(name);
+        if (target.empty() && module.down) {
+            throwUnfit(*module.down, fmt::format("The model has no module {} for it.", name),
+                       "Merge the adapter into the model that it was trained on, or rename its keys to fit.");
+        }
+        assumesAlpha = assumesAlpha || (module.down && !module.alpha && !settings.exist());
+        mergeModule(surgery, target.empty() ? name : target, module,
+                    module.down ? static_cast<float>(scale * settings.scaleOf(name, module)) : 0, settings);
+    }
+    surgery.changesTiesApart();
+    if (assumesAlpha) {
+        surgery.note("The adapter has no adapter_config.json and no .alpha tensors, so alpha is taken to equal the "
+                     "rank. If it does not, set scale to alpha / rank.");
+    }
+}
+
+} // namespace
+
+StepPtr mergeLoraStep(const Path& adapter, double scale)
+{
+    const Path path = absolutePath(adapter);
+    return surgeryStep(fmt::format("Merge the adapter {}{}", path.filename().string(),
+                                   scale == 1 ? "" : fmt::format(" × {:g}", scale)),
+                       {{"op", "merge-lora"}, {"adapter", path.string()}, {"scale", scale}}, false,
+                       [path, scale](Surgery& surgery) { mergeLora(surgery, path, scale); });
+}
+
+StepPtr readMergeLoraStep(StepFields& fields)
+{
+    StepPtr step = mergeLoraStep(fields.path("adapter"), fields.numberOr("scale", 1));
+    return fields.flag("optional") ? optionalStep(step) : step;
+}
+
+} // namespace shardwright

@@ -1,0 +1,128 @@
+#include "shardwright/base/error.h"
+#include "shardwright/base/internal/json.h"
+#include "shardwright/formats/dtype_names.h"
+#include "shardwright/formats/mlc/mlc.h"
+
+#include <fmt/format.h>
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace shardwright::mlc {
+namespace {
+
+/// MLC goes through the source file by file and name by name, and takes a fused tensor at the first of its parts.
+std::pair<std::uint32_t, std::string> placeInSource(const TensorPtr& tensor)
+{
+    std::string name = tensor->name;
+    for (const auto& [fused, first] : {std::pair<std::string_view, std::string_view>(".qkv_proj.", ".k_proj."),
+                                       {".c_attn.", ".k_proj."},
+                                       {".q_weight", ".q_0"}}) {
+        if (const std::size_t at = name.find(fused); at != std::string::npos) {
+            name.replace(at, fused.size(), first);
+        }
+    }
+    return {tensor->shard.value_or(0), name};
+}
+
+std::string md5Of(const ByteSource& file, const Monitor& monitor)
+{
+    const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+    bool works = context && EVP_DigestInit_ex(context.get(), EVP_md5(), nullptr) == 1;
+    std::vector<std::byte> block(std::min<std::uint64_t>(file.size(), 512 << 10));
+    for (std::uint64_t done = 0; works && done < file.size(); done += block.size()) {
+        monitor.throwIfCancelled();
+        block.resize(std::min<std::uint64_t>(block.size(), file.size() - done));
+        file.read(done, block);
+        works = EVP_DigestUpdate(context.get(), block.data(), block.size()) == 1;
+    }
+    std::array<unsigned char, 16> digest{};
+    if (!works || EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1) {
+        throw Error({.code = ErrorCode::Unsupported,
+                     .cause = "This system's OpenSSL has no MD5, which MLC's manifest needs.",
+                     .remedy = "Convert on a system that is not in FIPS mode."});
+    }
+    return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+} // namespace
+
+std::vector<std::vector<TensorPtr>> packShards(std::vector<TensorPtr> tensors, std::uint64_t cap)
+{
+    std::ranges::stable_sort(tensors, {}, placeInSource);
+    std::vector<std::vector<TensorPtr>> shards;
+    std::vector<TensorPtr> pending;
+    std::uint64_t pendingBytes = 0;
+    for (TensorPtr& tensor : tensors) {
+        const std::uint64_t bytes = tensor->bytes().value_or(0);
+        if (pendingBytes + bytes >= cap && 2 * bytes >= cap) { // The pending shard stays open.
+            shards.push_back({std::move(tensor)});
+            continue;
+        }
+        if (pendingBytes + bytes >= cap) {
+            shards.push_back(std::exchange(pending, {}));
+            pendingBytes = 0;
+        }
+        pending.push_back(std::move(tensor));
+        pendingBytes += bytes;
+    }
+    if (!pending.empty()) {
+        shards.push_back(std::move(pending));
+    }
+    return shards;
+}
+
+FileLayout layOut(const CacheShard& shard)
+{
+    for (const TensorPtr& tensor : shard.tensors) {
+        if (pythonNameOf(tensor->data->dtype()).empty() || tensor->data->dtype().blockElements() > 1) {
+            throw Error({.code = ErrorCode::Unsupported,
+                         .cause = fmt::format("An MLC cache has no tensors of {}.", tensor->data->dtype().name()),
+                         .tensor = tensor->name,
+                         .remedy = "Dequantize it first."});
+        }
+    }
+    return {.tensors = shard.tensors,
+            .seal = [md5 = shard.md5](const ByteSource& written, OutputFile&, const Monitor& monitor) {
+                *md5 = md5Of(written, monitor);
+            }};
+}
+
+std::string writeManifest(std::span<const CacheShard> shards, Bf16Label label, MaybeSize parameters)
+{
+    OrderedJson records = OrderedJson::array();
+    std::uint64_t count = 0;
+    double declaredBytes = 0;
+    for (const CacheShard& shard : shards) {
+        OrderedJson tensors = OrderedJson::array();
+        std::uint64_t offset = 0;
+        for (const TensorPtr& tensor : shard.tensors) {
+            const DType dtype = tensor->data->dtype();
+            const bool isEncoded = dtype.name() == "BF16" && label == Bf16Label::EncodedFloat32;
+            const bool isRaw = dtype.name() == "F32" || (dtype.name() == "BF16" && !isEncoded);
+            const std::uint64_t bytes = tensor->bytes().value_or(0);
+            tensors.push_back({{"name", tensor->name},
+                               {"shape", tensor->data->shape()},
+                               {"dtype", isEncoded ? "float32" : pythonNameOf(dtype)},
+                               {"format", isRaw ? "raw" : "f32-to-bf16"},
+                               {"nbytes", bytes},
+                               {"byteOffset", std::exchange(offset, offset + bytes)}});
+            declaredBytes += static_cast<double>(bytes) * (isEncoded ? 2 : 1);
+            ++count;
+        }
+        records.push_back({{"dataPath", shard.file},
+                           {"format", "raw-shard"},
+                           {"nbytes", offset},
+                           {"records", std::move(tensors)},
+                           {"md5sum", *shard.md5}});
+    }
+    OrderedJson metadata{{"ParamSize", count}, {"ParamBytes", declaredBytes}};
+    if (parameters.value_or(0) > 0) {
+        metadata["BitsPerParam"] = 8 * declaredBytes / static_cast<double>(parameters.value_or(1));
+    }
+    return dumpJson({{"metadata", std::move(metadata)}, {"records", std::move(records)}}, 4);
+}
+
+} // namespace shardwright::mlc

@@ -1,0 +1,29 @@
+#include "shardwright/formats/torch/pickler.h"
+#include "shardwright/formats/torch/torch.h"
+
+namespace shardwright::torch {
+
+Layout layOut(std::span<const TensorPtr> tensors, std::span<const Tie> ties, const SourcePtr& container)
+{
+    std::optional<FileLayout> nested;
+    if (container) {
+        withPickle(container, [&](const Pickled& pickled) {
+            nested = layOutNested(pickled, tensors, ties);
+            return FileContents();
+        });
+    }
+    if (nested) {
+        return {std::move(*nested), true};
+    }
+    Pickler pickler(ties);
+    pickler.global("collections", "OrderedDict");
+    pickler.code(")R");
+    for (const TensorPtr& tensor : inStoredOrder({tensors.begin(), tensors.end()})) {
+        pickler.text(tensor->name);
+        pickler.tensor(tensor);
+        pickler.code("s");
+    }
+    return {pickler.finish()};
+}
+
+} // namespace shardwright::torch

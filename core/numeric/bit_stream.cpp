@@ -1,0 +1,67 @@
+#include "shardwright/numeric/bit_stream.h"
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+namespace shardwright {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "Tensors are read as the processor's own numbers.");
+
+/// The low `bits` of each lane of `lane` bits.
+constexpr std::uint64_t laneMask(unsigned bits, unsigned lane)
+{
+    std::uint64_t mask = 0;
+    for (unsigned at = 0; at < 64; at += lane) {
+        mask |= ((std::uint64_t{1} << bits) - 1) << at;
+    }
+    return mask;
+}
+
+/// Eight codes at a time, in one word: pairs close up, then fours, then all eight.
+template <unsigned Bits>
+void packEights(std::span<const std::uint8_t> codes, std::byte* out)
+{
+    constexpr std::array masks{laneMask(Bits, 16), laneMask(2 * Bits, 32), laneMask(4 * Bits, 64)};
+    for (std::size_t at = 0; at < codes.size(); at += 8, out += Bits) {
+        std::uint64_t word = 0;
+        std::memcpy(&word, &codes[at], 8);
+        word = (word & masks[0]) | (word >> 8 & masks[0]) << Bits;
+        word = (word & masks[1]) | (word >> 16 & masks[1]) << 2 * Bits;
+        word = (word & masks[2]) | (word >> 32 & masks[2]) << 4 * Bits;
+        std::memcpy(out, &word, Bits);
+    }
+}
+
+template <unsigned Bits>
+void unpackEights(const std::byte* in, std::span<std::uint8_t> codes)
+{
+    constexpr std::array masks{laneMask(Bits, 16), laneMask(2 * Bits, 32), laneMask(4 * Bits, 64)};
+    for (std::size_t at = 0; at < codes.size(); at += 8, in += Bits) {
+        std::uint64_t word = 0;
+        std::memcpy(&word, in, Bits);
+        word = (word & masks[2]) | (word >> 4 * Bits & masks[2]) << 32;
+        word = (word & masks[1]) | (word >> 2 * Bits & masks[1]) << 16;
+        word = (word & masks[0]) | (word >> Bits & masks[0]) << 8;
+        std::memcpy(&codes[at], &word, 8);
+    }
+}
+
+} // namespace
+
+void packCodes(std::span<const std::uint8_t> codes, unsigned bits, std::byte* out)
+{
+    constexpr std::array byWidth{packEights<1>, packEights<2>, packEights<3>, packEights<4>,
+                                 packEights<5>, packEights<6>, packEights<7>, packEights<8>};
+    byWidth.at(bits - 1)(codes, out);
+}
+
+void unpackCodes(const std::byte* in, unsigned bits, std::span<std::uint8_t> codes)
+{
+    constexpr std::array byWidth{unpackEights<1>, unpackEights<2>, unpackEights<3>, unpackEights<4>,
+                                 unpackEights<5>, unpackEights<6>, unpackEights<7>, unpackEights<8>};
+    byWidth.at(bits - 1)(in, codes);
+}
+
+} // namespace shardwright

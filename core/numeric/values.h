@@ -1,0 +1,68 @@
+#pragma once
+
+#include "shardwright/checkpoint/tiling.h"
+#include "shardwright/numeric/kernels.h"
+
+#include <atomic>
+
+/// Tensors as numbers.
+namespace shardwright {
+
+/// An array that is not zeroed first, which for a tile would cost as much as a kernel.
+template <class Value>
+class Buffer {
+public:
+    explicit Buffer(std::size_t size)
+        : m_values(std::make_unique_for_overwrite<Value[]>(size)), m_size(size) {} // NOLINT(*-avoid-c-arrays)
+
+    Value* data() const { return m_values.get(); }
+    std::size_t size() const { return m_size; }
+    Value* begin() const { return data(); }
+    Value* end() const { return data() + m_size; }
+    Value& operator[](std::size_t index) const { return m_values[index]; }
+    std::span<std::byte> bytes() const { return std::as_writable_bytes(std::span(data(), m_size)); }
+
+private:
+    std::unique_ptr<Value[]> m_values; // NOLINT(*-avoid-c-arrays)
+    std::size_t m_size;
+};
+
+/// Bytes as the elements that they hold. They must be aligned for them, as anything newly allocated is.
+template <class Value>
+Value* elementsAt(std::span<std::byte> bytes)
+{
+    return static_cast<Value*>(static_cast<void*>(bytes.data()));
+}
+
+/// The elements of a tile as they are stored.
+template <class Value>
+Buffer<Value> readStored(const TensorData& data, const Tile& tile)
+{
+    Buffer<Value> values(byteCount(data.dtype(), tile.extent).value_or(0) / sizeof(Value));
+    data.read(tile, values.bytes());
+    return values;
+}
+
+/// Whether `readFloats` and `readDoubles` can read it. Block types are read by their schemes instead.
+bool holdsNumbers(DType dtype);
+
+/// The float types that values can be rounded to.
+std::span<const DType> castTargets();
+
+Precision precisionOf(DType dtype);
+
+Buffer<float> readFloats(const TensorData& data, const Tile& tile);
+
+/// Exact for every type, but for integers past 2^53. A complex number gives its magnitude.
+Buffer<double> readDoubles(const TensorData& data, const Tile& tile);
+
+/// Rounds as torch does. `dtype` is one of the cast targets.
+void narrow(std::span<const float> values, DType dtype, std::span<std::byte> out);
+
+/// A tensor that is computed in F32 and rounded once.
+DataPtr computedData(DType dtype, Shape shape, std::function<Buffer<float>(const Tile&)> compute);
+
+/// `overflowed`, if not null, is set once a finite value has been read that the new type cannot hold.
+DataPtr castData(DataPtr data, DType dtype, std::shared_ptr<std::atomic<bool>> overflowed = nullptr);
+
+} // namespace shardwright

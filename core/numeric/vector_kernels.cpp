@@ -1,0 +1,367 @@
+// Highway compiles this file once for each instruction set. Its own conversions to 16-bit floats misround on some of
+// them, so those are done here in integer lanes.
+#include "shardwright/numeric/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "shardwright/numeric/vector_kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+
+HWY_BEFORE_NAMESPACE();
+namespace shardwright::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::CappedTag<float, 16>; // No group is smaller.
+using Ints = hn::RebindToSigned<Floats>;
+using Halves = hn::Rebind<std::uint16_t, Floats>;
+using Bytes = hn::Rebind<std::uint8_t, Floats>;
+using FloatVector = hn::Vec<Floats>;
+using IntVector = hn::Vec<Ints>;
+
+HWY_INLINE IntVector ints(std::uint32_t value)
+{
+    return hn::Set(Ints(), static_cast<std::int32_t>(value));
+}
+
+HWY_INLINE FloatVector floats(float value)
+{
+    return hn::Set(Floats(), value);
+}
+
+HWY_INLINE IntVector bitsOf(FloatVector values)
+{
+    return hn::BitCast(Ints(), values);
+}
+
+HWY_INLINE IntVector unlessNan(FloatVector values, IntVector codes, std::uint32_t nan)
+{
+    return hn::IfThenElse(hn::RebindMask(Ints(), hn::IsNaN(values)), ints(nan), codes);
+}
+
+template <int Bit>
+HWY_INLINE IntVector signBits(FloatVector values)
+{
+    return hn::And(hn::ShiftRight<31 - Bit>(bitsOf(values)), ints(1U << Bit));
+}
+
+template <int LeastExponent>
+HWY_INLINE IntVector exponentsOf(FloatVector magnitudes)
+{
+    return hn::Max(hn::And(bitsOf(magnitudes), ints(minifloat::exponentMask)),
+                   ints(minifloat::bitsOfPower(LeastExponent)));
+}
+
+template <int Mantissa, int LeastExponent>
+HWY_INLINE IntVector encodeVector(FloatVector magnitudes)
+{
+    const IntVector exponent = exponentsOf<LeastExponent>(magnitudes);
+    const IntVector large = hn::Add(exponent, ints((23 - Mantissa) << 23));
+    return hn::Add(hn::ShiftRight<23 - Mantissa>(hn::Sub(exponent, ints(minifloat::bitsOfPower(LeastExponent)))),
+                   hn::Sub(bitsOf(hn::Add(magnitudes, hn::BitCast(Floats(), large))), large));
+}
+
+/// In the high half of each lane.
+HWY_INLINE IntVector bf16Bits(FloatVector values)
+{
+    const hn::RebindToUnsigned<Floats> words;
+    const auto bits = hn::BitCast(words, values);
+    const auto rounded =
+        hn::Add(hn::Add(bits, hn::Set(words, 0x7FFF)), hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1)));
+    return unlessNan(values, hn::And(hn::BitCast(Ints(), rounded), ints(0xFFFF0000)), 0x7FC00000);
+}
+
+template <Precision To>
+HWY_INLINE FloatVector roundVector(FloatVector values)
+{
+    if constexpr (To == Precision::BF16) {
+        return hn::BitCast(Floats(), bf16Bits(values));
+    } else if constexpr (To == Precision::F16) {
+        const FloatVector magnitudes = hn::Abs(values);
+        const IntVector exponent = hn::Min(exponentsOf<-14>(magnitudes), ints(minifloat::bitsOfPower(16)));
+        const FloatVector large = hn::BitCast(Floats(), hn::Add(exponent, ints(13 << 23)));
+        const FloatVector rounded = hn::Sub(hn::Add(magnitudes, large), large);
+        return hn::CopySignToAbs(hn::IfThenElse(hn::Gt(rounded, floats(65504)), hn::Inf(Floats()), rounded), values);
+    } else {
+        return values;
+    }
+}
+
+std::size_t wholeVectors(std::size_t count)
+{
+    return count - count % hn::Lanes(Floats());
+}
+
+void widenBf16(const std::uint16_t* in, float* out, std::size_t count)
+{
+    const std::size_t whole = wholeVectors(count);
+    for (std::size_t i = 0; i < whole; i += hn::Lanes(Floats())) {
+        hn::StoreU(hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::PromoteTo(Ints(), hn::LoadU(Halves(), in + i)))),
+                   Floats(), out + i);
+    }
+    scalarKernels().widenBf16(in + whole, out + whole, count - whole);
+}
+
+void widenF16(const std::uint16_t* in, float* out, std::size_t count)
+{
+    const std::size_t whole = wholeVectors(count);
+    for (std::size_t i = 0; i < whole; i += hn::Lanes(Floats())) {
+        const IntVector codes = hn::PromoteTo(Ints(), hn::LoadU(Halves(), in + i));
+        const IntVector bits = hn::And(codes, ints(0x7FFF));
+        const IntVector subnormal = bitsOf(hn::Mul(hn::ConvertTo(Floats(), bits), floats(0x1p-24F)));
+        const IntVector bias = hn::IfThenElse(hn::Gt(bits, ints(0x7BFF)), ints(224 << 23), ints(112 << 23));
+        const IntVector magnitude =
+            hn::IfThenElse(hn::Lt(bits, ints(0x400)), subnormal, hn::Add(hn::ShiftLeft<13>(bits), bias));
+        hn::StoreU(hn::BitCast(Floats(), hn::Or(magnitude, hn::ShiftLeft<16>(hn::Xor(codes, bits)))), Floats(),
+                   out + i);
+    }
+    scalarKernels().widenF16(in + whole, out + whole, count - whole);
+}
+
+void narrowBf16(const float* in, std::uint16_t* out, std::size_t count)
+{
+    const std::size_t whole = wholeVectors(count);
+    for (std::size_t i = 0; i < whole; i += hn::Lanes(Floats())) {
+        const IntVector codes = hn::And(hn::ShiftRight<16>(bf16Bits(hn::LoadU(Floats(), in + i))), ints(0xFFFF));
+        hn::StoreU(hn::DemoteTo(Halves(), codes), Halves(), out + i);
+    }
+    scalarKernels().narrowBf16(in + whole, out + whole, count - whole);
+}
+
+/// Comparing the bits limits a NaN too, which the minimum of floats does on some processors only.
+HWY_INLINE FloatVector magnitudesUpTo(FloatVector values, float most)
+{
+    return hn::BitCast(Floats(), hn::Min(bitsOf(hn::Abs(values)), bitsOf(floats(most))));
+}
+
+void narrowF16(const float* in, std::uint16_t* out, std::size_t count)
+{
+    const std::size_t whole = wholeVectors(count);
+    for (std::size_t i = 0; i < whole; i += hn::Lanes(Floats())) {
+        const FloatVector values = hn::LoadU(Floats(), in + i);
+        const IntVector codes = unlessNan(values, encodeVector<10, -14>(magnitudesUpTo(values, 65536)), 0x7E00);
+        hn::StoreU(hn::DemoteTo(Halves(), hn::Or(codes, signBits<15>(values))), Halves(), out + i);
+    }
+    scalarKernels().narrowF16(in + whole, out + whole, count - whole);
+}
+
+void narrowE4M3(const float* in, std::uint8_t* out, std::size_t count)
+{
+    const std::size_t whole = wholeVectors(count);
+    for (std::size_t i = 0; i < whole; i += hn::Lanes(Floats())) {
+        const FloatVector values = hn::LoadU(Floats(), in + i);
+        const IntVector codes = unlessNan(values, encodeVector<3, -6>(magnitudesUpTo(values, 448)), 0x7F);
+        hn::StoreU(hn::DemoteTo(Bytes(), hn::Or(codes, signBits<7>(values))), Bytes(), out + i);
+    }
+    scalarKernels().narrowE4M3(in + whole, out + whole, count - whole);
+}
+
+void narrowE2M1(const float* in, std::uint8_t* out, std::size_t count)
+{
+    const std::size_t whole = wholeVectors(count);
+    for (std::size_t i = 0; i < whole; i += hn::Lanes(Floats())) {
+        const FloatVector values = hn::LoadU(Floats(), in + i);
+        IntVector codes = ints(0);
+        for (const float middle : minifloat::e2m1Midpoints) {
+            codes = hn::Sub(codes, bitsOf(hn::VecFromMask(Floats(), hn::Gt(hn::Abs(values), floats(middle)))));
+        }
+        codes = hn::Or(codes, hn::IfThenElseZero(hn::Gt(codes, ints(0)), signBits<3>(values)));
+        hn::StoreU(hn::DemoteTo(Bytes(), codes), Bytes(), out + i);
+    }
+    scalarKernels().narrowE2M1(in + whole, out + whole, count - whole);
+}
+
+bool findExtremes(const float* in, std::size_t count, std::size_t group, float* lows, float* highs)
+{
+    const std::size_t lanes = hn::Lanes(Floats());
+    if (group < lanes) {
+        return scalarKernels().findExtremes(in, count, group, lows, highs);
+    }
+    IntVector largest = ints(0);
+    for (const float* end = in + count; in < end; in += group) {
+        // The last vector may overlap the one before it.
+        FloatVector low = hn::LoadU(Floats(), in + group - lanes);
+        FloatVector high = low;
+        largest = hn::Max(largest, bitsOf(hn::Abs(low)));
+        for (std::size_t i = 0; i + lanes < group; i += lanes) {
+            const FloatVector values = hn::LoadU(Floats(), in + i);
+            low = hn::Min(low, values);
+            high = hn::Max(high, values);
+            largest = hn::Max(largest, bitsOf(hn::Abs(values)));
+        }
+        *lows++ = hn::GetLane(hn::MinOfLanes(Floats(), low));
+        *highs++ = hn::GetLane(hn::MaxOfLanes(Floats(), high));
+    }
+    return hn::AllTrue(Ints(), hn::Lt(largest, ints(minifloat::exponentMask)));
+}
+
+template <Precision To>
+void scaleGroups(float* values, std::size_t count, std::size_t group, const Scaling& how)
+{
+    const std::size_t whole = wholeVectors(group);
+    const bool divides = how.divides;
+    const bool adds = how.add != 0;
+    const FloatVector add = floats(how.add);
+    for (std::size_t index = 0; index * group < count; ++index, values += group) {
+        const float* offsetOfGroup = how.offsets ? how.offsets + index : nullptr;
+        const FloatVector offset = floats(offsetOfGroup ? *offsetOfGroup : 0.0F);
+        const FloatVector factor = floats(how.factors[index]);
+        for (std::size_t i = 0; i < whole; i += hn::Lanes(Floats())) {
+            const FloatVector moved = hn::Sub(hn::LoadU(Floats(), values + i), offset);
+            const FloatVector sum =
+                hn::Add(roundVector<To>(divides ? hn::Div(moved, factor) : hn::Mul(moved, factor)), add);
+            hn::StoreU(adds ? roundVector<To>(sum) : sum, Floats(), values + i);
+        }
+        if (whole < group) {
+            scalarKernels().scale(values + whole, group - whole, group - whole,
+                                  {how.factors + index, offsetOfGroup, divides, To, how.add});
+        }
+    }
+}
+
+void scale(float* values, std::size_t count, std::size_t group, const Scaling& how)
+{
+    if (how.precision == Precision::F32) {
+        scaleGroups<Precision::F32>(values, count, group, how);
+    } else if (how.precision == Precision::BF16) {
+        scaleGroups<Precision::BF16>(values, count, group, how);
+    } else {
+        scaleGroups<Precision::F16>(values, count, group, how);
+    }
+}
+
+HWY_INLINE FloatVector wholeNumbers(FloatVector values, Rounding::Mode mode)
+{
+    if (mode == Rounding::Mode::TiesToEven) {
+        // Some targets of this Highway round ties away from zero. The sum has no bits after the point.
+        const FloatVector large = floats(0x1.8p23F);
+        return hn::Sub(hn::Add(values, large), large);
+    }
+    // With just under a half, the largest float below 0.5 is not rounded up.
+    return hn::Trunc(
+        mode == Rounding::Mode::TiesAway ? hn::Add(values, hn::CopySignToAbs(floats(0x1.fffffep-2F), values)) : values);
+}
+
+void round(const float* in, std::uint8_t* out, std::size_t count, std::size_t group, const Rounding& how)
+{
+    const std::size_t whole = wholeVectors(group);
+    const FloatVector least = floats(how.least);
+    const FloatVector most = floats(how.most);
+    const Rounding::Mode mode = how.mode;
+    for (std::size_t index = 0; index * group < count; ++index, in += group, out += group) {
+        const float* zeroOfGroup = how.zeros ? how.zeros + index : nullptr;
+        const FloatVector zero = floats(zeroOfGroup ? *zeroOfGroup : 0.0F);
+        for (std::size_t i = 0; i < whole; i += hn::Lanes(Floats())) {
+            const FloatVector number = hn::Add(wholeNumbers(hn::LoadU(Floats(), in + i), mode), zero);
+            const FloatVector clamped = hn::IfThenElse(hn::Gt(number, least), hn::Min(number, most), least);
+            hn::StoreU(hn::DemoteTo(Bytes(), hn::And(hn::ConvertTo(Ints(), clamped), ints(0xFF))), Bytes(), out + i);
+        }
+        if (whole < group) {
+            scalarKernels().round(in + whole, out + whole, group - whole, group - whole,
+                                  {how.least, how.most, mode, zeroOfGroup});
+        }
+    }
+}
+
+void decode(const std::uint8_t* in, float* out, std::size_t count, std::size_t group, const Decoding& how)
+{
+    if (wholeVectors(group) < group) {
+        scalarKernels().decode(in, out, count, group, how);
+        return;
+    }
+    for (std::size_t index = 0; index * group < count; ++index, in += group, out += group) {
+        const FloatVector zero = floats(how.zeros ? how.zeros[index] : 0.0F);
+        const FloatVector factor = floats(how.scales[index]);
+        const FloatVector bias = floats(how.biases ? how.biases[index] : -0.0F);
+        for (std::size_t i = 0; i < group; i += hn::Lanes(Floats())) {
+            const FloatVector codes = hn::ConvertTo(Floats(), hn::PromoteTo(Ints(), hn::LoadU(Bytes(), in + i)));
+            hn::StoreU(hn::Add(hn::Mul(hn::Sub(codes, zero), factor), bias), Floats(), out + i);
+        }
+    }
+}
+
+using Doubles = hn::CappedTag<double, 8>;
+
+HWY_INLINE hn::Vec<Doubles> loadWide(const float* in)
+{
+    return hn::PromoteTo(Doubles(), hn::LoadU(hn::Rebind<float, Doubles>(), in));
+}
+
+HWY_INLINE double total(hn::Vec<Doubles> lanes)
+{
+    return hn::GetLane(hn::SumOfLanes(Doubles(), lanes));
+}
+
+Moments sumMoments(const float* in, std::size_t count, double origin)
+{
+    const std::size_t lanes = hn::Lanes(Doubles());
+    const std::size_t whole = count - count % (2 * hn::Lanes(Floats()));
+    const auto from = hn::Set(Doubles(), origin);
+    // Two sums of each kind, so that an addition need not wait for the last.
+    auto sum = hn::Zero(Doubles());
+    auto otherSum = sum;
+    auto squares = sum;
+    auto otherSquares = sum;
+    for (std::size_t i = 0; i < whole; i += 2 * lanes) {
+        const auto first = hn::Sub(loadWide(in + i), from);
+        const auto second = hn::Sub(loadWide(in + i + lanes), from);
+        sum = hn::Add(sum, first);
+        otherSum = hn::Add(otherSum, second);
+        squares = hn::MulAdd(first, first, squares);
+        otherSquares = hn::MulAdd(second, second, otherSquares);
+    }
+    IntVector zeros = ints(0);
+    for (std::size_t i = 0; i < whole; i += hn::Lanes(Floats())) {
+        zeros = hn::Sub(zeros, bitsOf(hn::VecFromMask(Floats(), hn::Eq(hn::LoadU(Floats(), in + i), floats(0)))));
+    }
+    const Moments rest = scalarKernels().sumMoments(in + whole, count - whole, origin);
+    return {total(hn::Add(sum, otherSum)) + rest.sum, total(hn::Add(squares, otherSquares)) + rest.squares,
+            static_cast<std::uint64_t>(hn::GetLane(hn::SumOfLanes(Ints(), zeros))) + rest.zeros};
+}
+
+Products sumProducts(const float* left, const float* right, std::size_t count)
+{
+    const std::size_t whole = count - count % hn::Lanes(Doubles());
+    auto largest = hn::Zero(Doubles());
+    auto differences = largest;
+    auto lefts = largest;
+    auto rights = largest;
+    for (std::size_t i = 0; i < whole; i += hn::Lanes(Doubles())) {
+        const auto a = loadWide(left + i);
+        const auto b = loadWide(right + i);
+        const auto distance = hn::Abs(hn::Sub(a, b));
+        largest = hn::Max(largest, distance);
+        differences = hn::MulAdd(distance, distance, differences);
+        lefts = hn::MulAdd(a, a, lefts);
+        rights = hn::MulAdd(b, b, rights);
+    }
+    const Products rest = scalarKernels().sumProducts(left + whole, right + whole, count - whole);
+    return {std::max(rest.largest, hn::GetLane(hn::MaxOfLanes(Doubles(), largest))),
+            total(differences) + rest.differences, total(lefts) + rest.left, total(rights) + rest.right};
+}
+
+const Kernels* vectorKernels()
+{
+    static constexpr Kernels all{widenBf16,    widenF16, narrowBf16, narrowF16, narrowE4M3, narrowE2M1,
+                                 findExtremes, scale,    round,      decode,    sumMoments, sumProducts};
+    return &all;
+}
+
+} // namespace
+} // namespace shardwright::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace shardwright {
+
+HWY_EXPORT(vectorKernels);
+
+const Kernels& kernels()
+{
+    return *HWY_DYNAMIC_DISPATCH(vectorKernels)();
+}
+
+} // namespace shardwright
+#endif

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "shardwright/checkpoint/checkpoint.h"
+
+namespace shardwright {
+
+/// One weight of a model, stored as codes and scales. It points into its checkpoint.
+struct QuantizedWeight {
+    /// The names of the parts start with it.
+    std::string_view module;
+    /// "awq", "mlx-4bit", or only the family where the names are all that is known.
+    std::string_view scheme;
+    /// The codes come first, unless they are missing.
+    std::vector<TensorPtr> parts;
+    /// The endings of the parts that it needs and does not have.
+    std::vector<std::string_view> missing;
+    /// That of the values.
+    std::optional<Shape> shape;
+    /// Every part has one row for each row of the weight, so they can be cut and joined together.
+    bool isRowWise = false;
+    /// Its plain form is called as the module is, with no `.weight`.
+    bool isBare = false;
+
+    /// What the scheme's decoder needs to know.
+    struct Layout {
+        unsigned bits = 0;
+        std::uint64_t groupRows = 1;
+        std::uint64_t group = 0;
+        int zeroOffset = 0;
+        bool isTransposed = false;
+    } layout;
+    /// Null if the values cannot be read.
+    DataPtr (*decode)(const QuantizedWeight&) = nullptr;
+
+    /// Where in the checkpoint's tensors each of the parts lies.
+    std::size_t positionOf(const TensorPtr& part, const Checkpoint& checkpoint) const;
+    /// The position of one of them. The others are near it.
+    std::size_t position = 0;
+
+    /// That of the plain tensor.
+    std::string name() const;
+    /// The data of the part whose name ends so. Null if there is none.
+    DataPtr part(std::string_view ending) const;
+    /// As F32. Null if a part or its data is absent, or the scheme is one that we only recognise.
+    DataPtr values() const;
+};
+
+/// In the order of the checkpoint. Each module is judged by itself, since checkpoints mix schemes.
+std::vector<QuantizedWeight> findQuantized(const Checkpoint& checkpoint);
+
+/// A tensor as the model sees it: a stored one, or a quantized weight.
+struct LogicalTensor {
+    std::string name;
+    std::optional<Shape> shape;
+    /// The tensor itself, or the first part.
+    TensorPtr stored;
+    /// Empty if it is plain.
+    std::string_view scheme;
+    /// Null if they cannot be read.
+    DataPtr values;
+};
+
+/// In natural order.
+std::vector<LogicalTensor> logicalTensors(const Checkpoint& checkpoint);
+
+} // namespace shardwright

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "shardwright/checkpoint/tensor_data.h"
+
+namespace shardwright {
+
+namespace quant {
+struct Encoding;
+}
+
+/// One of the tensors that a quantized weight is stored as.
+struct EncodedPart {
+    /// What follows the module's name.
+    std::string_view ending;
+    DataPtr data;
+};
+
+/// A way to quantize that we can write.
+struct Scheme {
+    /// Schemes of one family share a block in the config, and its loader.
+    enum class Family : std::uint8_t { Fp8, CompressedTensors, Awq, Gptq, Mlx, Mlc, Gguf };
+
+    std::string_view name;
+    Family family;
+    unsigned bits = 0;
+    /// The sizes that a group of weights with one scale may have, the usual one first. None for a row, a block or more.
+    std::vector<std::uint64_t> groups;
+    /// What it is, and who loads it.
+    std::string_view summary;
+    std::vector<EncodedPart> (*encode)(const quant::Encoding&) = nullptr;
+
+    /// The layout is that of a method which calibrates on data, and we only round to the nearest code.
+    bool lacksCalibration() const { return family == Family::Awq || family == Family::Gptq; }
+};
+
+std::span<const Scheme> schemes();
+
+/// Throws, listing the names, if there is no such scheme.
+const Scheme& schemeNamed(std::string_view name);
+
+/// Why a weight of this shape does not fit the scheme. Empty if it does. `group` is zero for the usual one.
+std::string whyUnfit(const Scheme& scheme, const Shape& shape, std::uint64_t group);
+
+/// The parts, computed as they are read. Reading throws, naming `name`, at a value that is not finite.
+/// The source is BF16, F16 or F32, and its shape fits.
+std::vector<EncodedPart> quantize(const Scheme& scheme, DataPtr source, std::uint64_t group, std::string name);
+
+} // namespace shardwright

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "shardwright/save/internal/arrangement.h"
+
+/// The parts of `planSave`.
+namespace shardwright {
+
+inline PlannedFile plannedText(std::string name, std::string text, bool isWeights = false)
+{
+    const std::uint64_t bytes = text.size();
+    return {.name = std::move(name), .head = std::move(text), .bytes = bytes, .isWeights = isWeights};
+}
+
+/// Adds the shards and their indexes, in the arrangement's format.
+void addWeightFiles(SavePlan& plan, const Checkpoint& source, Arrangement& arrangement);
+
+/// Adds the configs and the side files.
+void addCompanionFiles(SavePlan& plan, const Checkpoint& checkpoint);
+
+/// Reduces the plan to the files that change, turns those whose data stays into patches, and finds the files that go.
+/// Throws if anything would be lost.
+void planInPlace(SavePlan& plan, const Checkpoint& source, const Arrangement& arrangement);
+
+/// The metadata that goes into one shard.
+std::vector<MetadataEntry> metadataOfShard(const Checkpoint& saved, std::uint32_t shard);
+
+} // namespace shardwright

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "shardwright/analysis/quantize_preview.h"
+#include "shardwright/ui/document/document.h"
+#include "shardwright/ui/models/row_model.h"
+#include "shardwright/ui/widgets/data_view.h"
+#include "shardwright/ui/widgets/parts.h"
+
+#include <QComboBox>
+#include <QDialog>
+#include <QLabel>
+#include <QLayout>
+#include <QLineEdit>
+#include <QPushButton>
+
+#include <map>
+
+namespace shardwright::ui {
+
+/// Shows what a scheme would do to each weight, and lets the user spare the ones that suffer.
+class QuantizeDialog : public QDialog {
+    Q_OBJECT
+
+public:
+    /// Deletes itself when it is closed.
+    QuantizeDialog(DocumentPtr document, const std::vector<std::string>& patterns, QWidget* parent);
+
+    void accept() override;
+
+private:
+    QLayout* makeQuestions(const std::vector<std::string>& patterns);
+    void takeScheme();
+    void refresh();
+    void showPreview(QuantizePreview preview);
+    void showFault(const Problem& problem);
+    std::vector<const QuantizePreview::Row*> selectedRows() const;
+    void enableExceptions();
+
+    DocumentPtr m_document;
+    QComboBox* m_scheme = new QComboBox;
+    QComboBox* m_group = new QComboBox;
+    QLineEdit* m_match = new QLineEdit;
+    QLineEdit* m_skip = new QLineEdit;
+    QLabel* m_summary = makeParagraph({}, "muted");
+    QLabel* m_notes = makeParagraph({}, "warning");
+    QLabel* m_status = makeParagraph();
+    RowModel* m_model;
+    DataView* m_view;
+    QPushButton* m_exclude;
+    QPushButton* m_widen;
+    QPushButton* m_reset;
+    QPushButton* m_apply;
+    /// The scheme of each weight that the user has picked out. Empty leaves it plain.
+    std::map<std::string, std::string> m_exceptions;
+    std::shared_ptr<const QuantizePreview> m_preview = std::make_shared<QuantizePreview>();
+    Job m_job;
+};
+
+} // namespace shardwright::ui

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "shardwright/ui/models/value_grid_model.h"
+#include "shardwright/ui/widgets/heatmap_view.h"
+#include "shardwright/ui/widgets/parts.h"
+
+#include <QDialog>
+#include <QLabel>
+#include <QLayout>
+#include <QLineEdit>
+#include <QSpinBox>
+#include <QTableView>
+
+namespace shardwright::ui {
+
+/// One tensor as a picture that zooms down to single values, and as a grid of them.
+class ValuesDialog : public QDialog {
+    Q_OBJECT
+
+public:
+    /// The tensor is not empty. Deletes itself when it is closed.
+    ValuesDialog(const QString& name, DataPtr values, QWidget* parent);
+
+private:
+    QLayout* makeTools();
+    void showSlice();
+    void goToTyped();
+    void goTo(std::uint64_t row, std::uint64_t column);
+    void exportValues(const QString& path);
+    void exportPicture(const QString& path);
+    void showStatus(const QString& text, bool isFault = false);
+
+    DataPtr m_values;
+    DataPtr m_matrix;
+    /// One for each axis before the last two.
+    std::vector<QSpinBox*> m_slices;
+    std::pair<std::uint64_t, std::uint64_t> m_place;
+    QLineEdit* m_index = new QLineEdit;
+    HeatmapView* m_heatmap = new HeatmapView("heatmap", true);
+    ValueGridModel* m_model = new ValueGridModel(this);
+    QTableView* m_grid = new QTableView;
+    QLabel* m_status = makeParagraph({}, "muted");
+    Job m_gridJob;
+    Job m_exportJob;
+};
+
+} // namespace shardwright::ui

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <QMouseEvent>
+#include <QPaintEvent>
+#include <QWidget>
+
+#include <optional>
+#include <vector>
+
+namespace shardwright::ui {
+
+/// Bars side by side: the bins of a histogram, or a figure for each layer.
+class BarChart : public QWidget {
+    Q_OBJECT
+
+public:
+    struct Bar {
+        /// NaN draws no bar.
+        double value = 0;
+        QString toolTip;
+        /// It is drawn at full height, in the colour of an error.
+        bool isAlarming = false;
+    };
+
+    BarChart(const char* name, const QString& title);
+
+    /// The captions stand under the two ends.
+    void showBars(std::vector<Bar> bars, const QString& left, const QString& right);
+    const std::vector<Bar>& bars() const { return m_bars; }
+    void setLogarithmic(bool isLogarithmic);
+    void setCurrent(std::optional<std::size_t> bar);
+
+Q_SIGNALS:
+    void picked(std::size_t bar);
+
+protected:
+    void paintEvent(QPaintEvent* event) override;
+    void mouseMoveEvent(QMouseEvent* event) override;
+    void mousePressEvent(QMouseEvent* event) override;
+
+private:
+    std::size_t barAt(double x) const;
+
+    std::vector<Bar> m_bars;
+    QString m_left;
+    QString m_right;
+    bool m_isLogarithmic = false;
+    std::optional<std::size_t> m_current;
+};
+
+} // namespace shardwright::ui

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "shardwright/analysis/statistics.h"
+#include "shardwright/ui/widgets/bar_chart.h"
+#include "shardwright/ui/widgets/heatmap_view.h"
+#include "shardwright/ui/widgets/parts.h"
+
+#include <QLabel>
+
+#include <array>
+
+namespace shardwright::ui {
+
+/// One tensor's statistics, histogram and heatmap.
+class ValuePanel : public QWidget {
+    Q_OBJECT
+
+public:
+    ValuePanel();
+
+    /// Null hides it.
+    void showValues(const DataPtr& values);
+
+Q_SIGNALS:
+    void exploreRequested();
+
+private:
+    void measure(bool isSampled);
+    void showFigures(const Statistics& statistics, const Histogram& histogram, bool isSampled);
+
+    DataPtr m_values;
+    QLabel* m_status = makeParagraph({}, "muted");
+    std::array<QLabel*, 7> m_figures{};
+    BarChart* m_histogram;
+    HeatmapView* m_heatmap = new HeatmapView("heatmap", false);
+    Job m_job;
+};
+
+} // namespace shardwright::ui
