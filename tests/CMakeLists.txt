@@ -1,9 +1,11 @@
 find_package(Qt6 6.4 REQUIRED COMPONENTS Test)
+find_package(hwy REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(ZLIB REQUIRED)
 set(CMAKE_AUTOMOC ON)
 
-add_library(shardwright_test_support STATIC support/containers.cpp support/fixtures.cpp support/registry.cpp)
+add_library(shardwright_test_support STATIC support/containers.cpp support/fixtures.cpp support/numbers.cpp
+    support/registry.cpp)
 target_include_directories(shardwright_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(shardwright_test_support PUBLIC Shardwright::core Qt6::Test fmt::fmt PRIVATE ZLIB::ZLIB)
 target_compile_definitions(shardwright_test_support PUBLIC QT_NO_KEYWORDS FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
@@ -25,12 +27,15 @@ function(shardwright_tests folder)
     endforeach()
 endfunction()
 
-shardwright_tests(core SOURCES support/console_main.cpp USES rapidcheck NAMES
+shardwright_tests(core SOURCES support/console_main.cpp USES rapidcheck hwy::hwy NAMES
     text pattern key_tree tensor_data safetensors torch containers open health edit save inference
-    loader_log explain)
+    loader_log explain surgery lora writers kernels quantize values)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+    shardwright_tests(disk SOURCES support/console_main.cpp support/faults.cpp USES ${CMAKE_DL_LIBS} NAMES in_place)
+endif()
 shardwright_tests(cli SOURCES support/console_main.cpp USES shardwright_commands NAMES commands)
 
 if(SHARDWRIGHT_GUI)
     shardwright_tests(ui SOURCES support/window_main.cpp support/driver.cpp USES shardwright_pages NAMES
-        models main_job browse findings shell explain)
+        models main_job browse findings shell explain editing value_views)
 endif()

@@ -1,7 +1,7 @@
 #include "program.h"
 #include "shardwright/edit/drop.h"
 #include "shardwright/edit/recipe.h"
-#include "support/fixtures.h"
+#include "support/numbers.h"
 
 #include <QCryptographicHash>
 #include <QJsonArray>
@@ -54,6 +54,34 @@ private Q_SLOTS:
         QCOMPARE(rows.size(), 1);
         QCOMPARE(rows[0].toObject()["sha256"].toString(), hash.toHex());
         VERIFY_CONTAINS(run({"ls", m_good, "--match", "q_proj"}).errors, "**.q_proj.**");
+    }
+
+    void quantizesMeasuresAndCompares()
+    {
+        const std::string plain = writeArrays(m_scratch / "plain", wideLlama(), wideLlamaConfig());
+        const std::string small = m_scratch / "small";
+        QCOMPARE(run({"quantize", plain, "--scheme", "mlx-8bit", "--match", "lm_head.weight", "-o", small}).status, 0);
+        QCOMPARE(run({"info", small, "--json"}).json()["quantization"].toArray(), QJsonArray{"mlx-8bit"});
+        const QJsonArray rows = run({"stats", small, "--match", "lm_head.*", "--json"}).json()["tensors"].toArray();
+        QCOMPARE(rows.size(), 1);
+        QVERIFY(std::abs(rows[0]["std"].toDouble() - 0.05) < 0.003);
+        const QJsonArray values = run({"diff", plain, small, "--values", "--json"}).json()["values"].toArray();
+        QCOMPARE(values.size(), 1);
+        QCOMPARE(values[0]["name"].toString(), "lm_head.weight");
+        QCOMPARE(run({"check", small, "--values"}).status, 0);
+        VERIFY_CONTAINS(run({"quantize", plain, "--scheme", "int4", "--dry-run"}).errors, "mlx-4bit");
+    }
+
+    void untiesAndCastsInPlace()
+    {
+        Arrays arrays = wideLlama();
+        arrays.erase("lm_head.weight");
+        const std::string tied = writeArrays(m_scratch / "tied", arrays, wideLlamaConfig(1, true));
+        QCOMPARE(run({"untie", tied, "--in-place"}).status, 0);
+        QCOMPARE(run({"convert", tied, "--dtype", "BF16", "--in-place"}).status, 0);
+        QCOMPARE(openCheckpoint(tied)->find("lm_head.weight")->dtype, DType::find("BF16"));
+        QCOMPARE(run({"recover", tied}).status, 0);
+        QCOMPARE(run({"convert", tied, "--in-place", "--dry-run"}).status, 2);
     }
 
     void fromADiffToAFixedCheckpoint()

@@ -2,6 +2,7 @@
 #include "support/driver.h"
 
 #include <QApplication>
+#include <QComboBox>
 #include <QMenu>
 #include <QPushButton>
 
@@ -26,6 +27,8 @@ private Q_SLOTS:
         }
         QCOMPARE(user.find<QAbstractButton>("verdict")->text(), "No faults found");
         user.click("save");
+        user.find<QComboBox>("format")->setCurrentText("safetensors");
+        user.settle();
         user.click("save");
         QVERIFY(contentsOf(*openCheckpoint(user.scratch() / "last-fixed.safetensors")) == (Contents{{"w", "abcd"}}));
     }

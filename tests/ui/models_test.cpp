@@ -32,7 +32,7 @@ private Q_SLOTS:
         for (const TreeLayout layout : {TreeLayout::Folded, TreeLayout::Nested, TreeLayout::Flat}) {
             model.setTree(
                 std::make_shared<TensorTree>(buildTensorTree(checkpointOf(llamaShapes()), {.layout = layout})));
-            QCOMPARE(rowText(model, 0), "lm_head.weight|32 × 8|F32|256|1.02 kB|");
+            QCOMPARE(rowText(model, 0), "lm_head.weight|32 × 8|F32|256|1.02 kB|||||");
         }
         QCOMPARE(model.rowCount({}), 21);
     }
@@ -53,8 +53,8 @@ private Q_SLOTS:
         const QAbstractItemModelTester tester(&model);
         model.setTree(std::make_shared<DiffTree>(buildDiffTree(
             std::make_shared<Diff>(diffCheckpoints(checkpointOf(llamaShapes(2, "module.")), checkpointOf(right))))));
-        QCOMPARE(rowText(model, 0), "|||only right|extra|3|F32");
-        QCOMPARE(rowText(model, 1), "module.lm_head.weight|32 × 8|F32|renamed|lm_head.weight|32 × 8|F32");
+        QCOMPARE(rowText(model, 0), "|||only right|extra|3|F32|");
+        QCOMPARE(rowText(model, 1), "module.lm_head.weight|32 × 8|F32|renamed|lm_head.weight|32 × 8|F32|");
     }
 
     void previewsMarkWhatChanges()
@@ -62,7 +62,7 @@ private Q_SLOTS:
         ui::PreviewModel model;
         const QAbstractItemModelTester tester(&model);
         model.setChanges(renameStep({{"a.old.b", "a.older.b"}})->preview(*checkpointOf(pairsNamed({"a.old.b"})), {}));
-        const auto cell = model.index(0, 1, {}).data(ui::cellRole).value<ui::Cell>();
+        const auto cell = model.index(0, 2, {}).data(ui::cellRole).value<ui::Cell>();
         QCOMPARE(cell.text.mid(cell.markBegin, cell.markEnd - cell.markBegin), "older");
     }
 

@@ -1,0 +1,167 @@
+#include "shardwright/analysis/diff.h"
+#include "shardwright/analysis/suggestions.h"
+#include "support/containers.h"
+#include "support/numbers.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace shardwright::test {
+
+class SurgeryTest : public QObject {
+    Q_OBJECT
+
+    static constexpr auto fuse =
+        "{'op': 'fuse', 'from': ['**.q_proj.{p}', '**.k_proj.{p}', '**.v_proj.{p}'], 'to': '**.qkv_proj.{p}'}";
+
+    CheckpointPtr open(const Arrays& arrays, const std::string& config = {})
+    {
+        return openCheckpoint(writeArrays(m_scratch / std::to_string(m_count++), arrays, config));
+    }
+
+    Scratch m_scratch;
+    int m_count = 0;
+
+private Q_SLOTS:
+    void untiesAllThreeKinds()
+    {
+        Arrays arrays = wideLlama();
+        arrays.erase("lm_head.weight");
+        const CheckpointPtr implied = edited(open(arrays, wideLlamaConfig(1, true)), "{'op': 'untie'}");
+        QCOMPARE(valuesOf(*implied, "lm_head.weight"), arrays["model.embed_tokens.weight"].values);
+        QCOMPARE(implied->config()->boolean("tie_word_embeddings"), std::optional(false));
+
+        const std::string view = py::tensor("0", 2, {2}, {1});
+        for (const std::string& file :
+             {safetensorsOf(pairsNamed({"a.w"}), R"({"b.w":"a.w"})"),
+              torchArchive(py::dict({{"a.w", view}, {"b.w", view}}), {{"0", patternBytes("a.w", 8)}})}) {
+            const Scratch scratch;
+            const CheckpointPtr tied = openCheckpoint(writeFile(scratch / "tied", file));
+            QCOMPARE(tied->ties.size(), 1U);
+            const CheckpointPtr result = saved(edited(tied, "{'op': 'untie'}"), {.target = scratch / "out.pt"});
+            QVERIFY(result->ties.empty());
+            QVERIFY(contentsOf(*result) ==
+                    (Contents{{"a.w", patternBytes("a.w", 8)}, {"b.w", patternBytes("a.w", 8)}}));
+        }
+    }
+
+    void aModelClassMayTieWithoutTheFlag()
+    {
+        const CheckpointPtr gpt2 =
+            open({{"transformer.wte.weight", noise({4, 2}, "wte")}}, R"({"model_type": "gpt2"})");
+        QCOMPARE(valuesOf(*edited(gpt2, "{'op': 'untie'}"), "lm_head.weight"), noise({4, 2}, "wte").values);
+    }
+
+    void tyingWhatDiffersNeedsForce()
+    {
+        const CheckpointPtr llama = open(wideLlama(), wideLlamaConfig());
+        VERIFY_REFUSED(saved(edited(llama, "{'op': 'tie'}"), {.target = m_scratch / "tied"}), "lm_head.weight");
+        QVERIFY(!std::filesystem::exists(m_scratch / "tied"));
+        const CheckpointPtr forced =
+            saved(edited(llama, "{'op': 'tie', 'force': true}"), {.target = m_scratch / "tied"});
+        QVERIFY(!forced->find("lm_head.weight"));
+        QCOMPARE(forced->config()->boolean("tie_word_embeddings"), std::optional(true));
+    }
+
+    void aCastRoundsToEvenAndWarnsOfOverflow()
+    {
+        const CheckpointPtr before = open({{"big", {{1}, {70000}}}, {"halves", {{2}, {2049, 2051}}}},
+                                          R"({"z": 1, "torch_dtype": "float32", "a": 2})");
+        const CheckpointPtr after = edited(before, "{'op': 'cast', 'dtype': 'float16'}");
+        QCOMPARE(valuesOf(*after, "halves"), (Floats{2048, 2052}));
+        QCOMPARE(after->config()->string("torch_dtype").value(), std::string("float16"));
+        QVERIFY(after->config()->text().find("\"z\"") < after->config()->text().find("\"a\""));
+        const Names warnings = save(planSave(*after, {.target = m_scratch / "cast"}));
+        QCOMPARE(warnings.size(), 1U);
+        VERIFY_CONTAINS(warnings[0], "big");
+    }
+
+    void fusesAndSplitsAlongEitherAxis()
+    {
+        const CheckpointPtr parts = open({{"x.a", {{2, 1}, {1, 2}}}, {"x.b", {{2, 2}, {3, 4, 5, 6}}}});
+        const CheckpointPtr fused = edited(parts, "{'op': 'fuse', 'from': ['*.a', '*.b'], 'to': '*.ab', 'axis': 1}");
+        QCOMPARE(valuesOf(*fused, "x.ab"), (Floats{1, 3, 4, 2, 5, 6}));
+        QVERIFY(contentsOf(*edited(
+                    fused, "{'op': 'split', 'from': '*.ab', 'to': ['*.a', '*.b'], 'axis': 1, 'sizes': [1, 2]}")) ==
+                contentsOf(*parts));
+        VERIFY_REFUSED(edited(parts, "{'op': 'fuse', 'from': ['*.a', '*.b'], 'to': '*.ab'}"), "x.b");
+        VERIFY_REFUSED(edited(fused, "{'op': 'split', 'from': '*.ab', 'to': ['*.a', '*.b'], 'axis': 1}"), "x.ab");
+    }
+
+    void stacksInNumericOrder()
+    {
+        Arrays experts;
+        Floats expected;
+        for (int expert = 0; expert < 11; ++expert) {
+            experts["e." + std::to_string(expert) + ".w"] = {{1}, {expected.emplace_back(static_cast<float>(expert))}};
+        }
+        const std::string stack = "{'op': 'stack', 'from': 'e.{n}.w', 'to': 'all.w', 'over': 'n'}";
+        const CheckpointPtr stacked = edited(open(experts), stack);
+        QCOMPARE(valuesOf(*stacked, "all.w"), expected);
+        QVERIFY(contentsOf(*edited(stacked, "{'op': 'unstack', 'from': 'all.w', 'to': 'e.{n}.w', 'over': 'n'}")) ==
+                contentsOf(*open(experts)));
+        experts.erase("e.4.w");
+        VERIFY_REFUSED(edited(open(experts), stack), "4");
+    }
+
+    void transposesMoreThanOneTile()
+    {
+        const Array array = noise({700, 900}, "w");
+        const Floats result = valuesOf(*saved(edited(open({{"w", array}}), "{'op': 'transpose', 'match': 'w'}"),
+                                              {.target = m_scratch / "transposed"}),
+                                       "w");
+        Floats expected(array.values.size());
+        for (std::size_t i = 0; i < expected.size(); ++i) {
+            expected[i % 900 * 700 + i / 900] = array.values[i];
+        }
+        QVERIFY(result == expected);
+    }
+
+    void resizingAddsTheMeanRow()
+    {
+        const CheckpointPtr before =
+            open({{"model.embed_tokens.weight", {{2, 2}, {1, 2, 3, 6}}}}, R"({"vocab_size": 2})");
+        const CheckpointPtr longer = edited(before, "{'op': 'resize', 'match': '**', 'rows': 3}");
+        QCOMPARE(valuesOf(*longer, "model.embed_tokens.weight"), (Floats{1, 2, 3, 6, 2, 4}));
+        QCOMPARE(longer->config()->integer("vocab_size").value(), 3);
+        QVERIFY(contentsOf(*edited(longer, "{'op': 'resize', 'match': '**', 'rows': 2}")) == contentsOf(*before));
+    }
+
+    void graftsOverAndBeside()
+    {
+        const CheckpointPtr donor = open({{"a", {{1}, {7}}}, {"b", {{1}, {8}}}, {"c", {{1}, {9}}}});
+        const CheckpointPtr result = edited(open({{"a", {{1}, {1}}}}), "{'op': 'graft', 'match': '{a,b}', 'source': '" +
+                                                                           donor->folder.string() + "'}");
+        QCOMPARE(namesOf(*result), (Names{"a", "b"}));
+        QCOMPARE(valuesOf(*result, "a"), Floats{7});
+    }
+
+    void setsConfigsAndMetadata()
+    {
+        const CheckpointPtr result = saved(
+            edited(
+                open({{"a", {{1}, {1}}}}, R"({"text_config": {"z": 1, "gone": 2}, "vision": 3})"),
+                "{'op': 'set-config', 'from': 'text_config'}, {'op': 'set-config', 'key': 'gone', 'value': null},"
+                "{'op': 'set-config', 'key': 'a.b', 'value': [1]}, {'op': 'set-metadata', 'key': 'by', 'value': 'me'}"),
+            {.target = m_scratch / "set"});
+        QCOMPARE(result->config()->keys(""), (Names{"a", "z"}));
+        QVERIFY(result->config()->sizes("a.b") == Shape{1});
+        QCOMPARE(std::ranges::count(result->metadata, "me", &MetadataEntry::value), 1);
+    }
+
+    void aComparisonFindsTheEditAndItsInverse()
+    {
+        const CheckpointPtr apart = open(wideLlama(2), wideLlamaConfig(2));
+        const CheckpointPtr together = edited(apart, fuse);
+        for (const auto& [left, right] : {std::pair(apart, together), {together, apart}}) {
+            const Recipe found = fixesIn(suggestFor(diffCheckpoints(left, right)));
+            QVERIFY(contentsOf(*applyRecipe(found, left).checkpoint) == contentsOf(*right));
+        }
+    }
+};
+
+REGISTER_TEST(SurgeryTest)
+
+} // namespace shardwright::test
+
+#include "surgery_test.moc"
