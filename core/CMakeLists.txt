@@ -12,7 +12,7 @@ set(json nlohmann_json::nlohmann_json)
 # From the bottom up. Headers in an internal/ folder are not part of the library's interface.
 shardwright_layer(base USES fmt::fmt ${json} simdjson::simdjson TBB::tbb SOURCES
     byte_reader.cpp byte_source.cpp error.cpp files.cpp files_posix.cpp in_place_posix.cpp journal.cpp monitor.cpp
-    parallel.cpp text.cpp units.cpp
+    memory.cpp parallel.cpp text.cpp units.cpp
     internal/json.cpp)
 
 shardwright_layer(keys ABOVE base USES fmt::fmt ${json} PkgConfig::re2 SOURCES
@@ -46,6 +46,11 @@ shardwright_layer(formats ABOVE numeric USES fmt::fmt ${json} simdjson::simdjson
 shardwright_layer(quant ABOVE formats USES fmt::fmt ${json} SOURCES
     awq_gptq.cpp bitsandbytes.cpp compressed_tensors.cpp fp8.cpp gguf.cpp gpt_oss.cpp mlc.cpp mlx.cpp
     quantized.cpp schemes.cpp internal/groups.cpp internal/module.cpp)
+
+# At -O2, GCC leaves the loops over codes and scales as scalar code.
+foreach(layer numeric quant)
+    target_compile_options(shardwright_${layer} PRIVATE $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O3>)
+endforeach()
 
 shardwright_layer(open ABOVE quant USES fmt::fmt SOURCES
     open.cpp internal/candidates.cpp internal/companions.cpp internal/pipeline.cpp

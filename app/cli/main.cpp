@@ -1,4 +1,5 @@
 #include "program.h"
+#include "shardwright/base/memory.h"
 
 #include <unistd.h>
 
@@ -20,6 +21,7 @@ extern "C" void onInterrupt(int number)
 
 int main(int argc, char** argv)
 {
+    shardwright::keepFreedMemory();
     shardwright::cli::Console console(std::cin, std::cout, std::cerr, ::isatty(STDERR_FILENO) != 0);
     interruptible = &console.monitor();
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {

@@ -1,3 +1,4 @@
+#include "shardwright/base/memory.h"
 #include "shardwright/ui/document/settings.h"
 #include "shardwright/ui/pages/main_window.h"
 #include "shardwright/ui/theme/theme.h"
@@ -9,6 +10,7 @@ int main(int argc, char** argv)
 {
     using namespace shardwright::ui;
 
+    shardwright::keepFreedMemory();
     const QApplication application(argc, argv);
     QApplication::setOrganizationName("Shardwright");
     QApplication::setApplicationName("Shardwright");

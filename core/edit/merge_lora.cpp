@@ -268,7 +268,7 @@ void mergeModule(Surgery& surgery, const std::string& target, const lora::Module
                               std::to_string(knownShape(result).front()));
         }
         if (own) {
-            surgery.change(base.under(result.name).front(), std::move(result));
+            surgery.change(base.under(own->name).front(), std::move(result));
         } else {
             surgery.note(fmt::format("{} is new. Check that architectures in config.json names a class that has it.",
                                      result.name));

@@ -40,7 +40,12 @@ void unpackEights(const std::byte* in, std::span<std::uint8_t> codes)
     constexpr std::array masks{laneMask(Bits, 16), laneMask(2 * Bits, 32), laneMask(4 * Bits, 64)};
     for (std::size_t at = 0; at < codes.size(); at += 8, in += Bits) {
         std::uint64_t word = 0;
-        std::memcpy(&word, in, Bits);
+        // A whole word loads far faster than three or five bytes. The masks drop what is too much.
+        if (!std::has_single_bit(Bits) && at + 64 < codes.size()) {
+            std::memcpy(&word, in, 8);
+        } else {
+            std::memcpy(&word, in, Bits);
+        }
         word = (word & masks[2]) | (word >> 4 * Bits & masks[2]) << 32;
         word = (word & masks[1]) | (word >> 2 * Bits & masks[1]) << 16;
         word = (word & masks[0]) | (word >> Bits & masks[0]) << 8;

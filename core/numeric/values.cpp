@@ -176,7 +176,7 @@ void narrow(std::span<const float> values, DType dtype, std::span<std::byte> out
     } else if (dtype.name() == "F64") {
         std::ranges::copy(values, elementsAt<double>(out));
     } else {
-        std::ranges::copy(values, elementsAt<float>(out));
+        std::copy_n(values.data(), values.size(), elementsAt<float>(out));
     }
 }
 

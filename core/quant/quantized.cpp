@@ -1,12 +1,15 @@
 #include "shardwright/quant/quantized.h"
 
+#include "shardwright/base/parallel.h"
 #include "shardwright/keys/key.h"
 #include "shardwright/numeric/values.h"
 #include "shardwright/quant/internal/families.h"
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <unordered_set>
+#include <utility>
 
 namespace shardwright {
 namespace {
@@ -54,6 +57,31 @@ std::span<const TensorPtr> neighboursIn(std::string_view module, std::span<const
     return tensors.subspan(first, last - first + 1);
 }
 
+/// The weights whose first telling tensor lies from `begin` to before `end`.
+std::vector<QuantizedWeight> findBetween(std::span<const TensorPtr> tensors, std::size_t begin, std::size_t end,
+                                         const quant::Settings& settings)
+{
+    std::vector<QuantizedWeight> weights;
+    std::string_view last;
+    for (std::size_t position = begin - std::min(begin, reach); position < end; ++position) {
+        const std::string_view name = suspectedModule(*tensors[position]);
+        if (name.empty() || name == std::exchange(last, name) || position < begin) {
+            continue;
+        }
+        const quant::Module module{name, neighboursIn(name, tensors, position), settings};
+        for (const auto recognise :
+             {quant::recogniseGguf, quant::recogniseBitsAndBytes, quant::recogniseGptOss, quant::recognisePacked,
+              quant::recogniseAwqOrGptq, quant::recogniseMlc, quant::recogniseMlx, quant::recogniseScaled}) {
+            if (auto weight = recognise(module); weight && !weight->parts.empty()) {
+                weight->position = position;
+                weights.push_back(std::move(*weight));
+                break;
+            }
+        }
+    }
+    return weights;
+}
+
 } // namespace
 
 std::size_t QuantizedWeight::positionOf(const TensorPtr& part, const Checkpoint& checkpoint) const
@@ -83,28 +111,18 @@ DataPtr QuantizedWeight::values() const
 
 std::vector<QuantizedWeight> findQuantized(const Checkpoint& checkpoint)
 {
+    constexpr std::size_t batch = 2048;
+    const quant::Settings settings(checkpoint);
+    const std::size_t count = checkpoint.tensors.size();
+    std::vector<std::vector<QuantizedWeight>> batches((count + batch - 1) / batch);
+    parallelFor(batches.size(), [&](std::size_t i) {
+        batches[i] = findBetween(checkpoint.tensors, i * batch, std::min(count, (i + 1) * batch), settings);
+    });
     std::vector<QuantizedWeight> weights;
-    std::optional<quant::Settings> settings;
-    std::string_view last;
-    for (std::size_t position = 0; position < checkpoint.tensors.size(); ++position) {
-        const std::string_view name = suspectedModule(*checkpoint.tensors[position]);
-        if (name.empty() || name == last) {
-            continue;
-        }
-        last = name;
-        if (!settings) {
-            settings.emplace(checkpoint);
-        }
-        const quant::Module module{name, neighboursIn(name, checkpoint.tensors, position), *settings};
-        for (const auto recognise :
-             {quant::recogniseGguf, quant::recogniseBitsAndBytes, quant::recogniseGptOss, quant::recognisePacked,
-              quant::recogniseAwqOrGptq, quant::recogniseMlc, quant::recogniseMlx, quant::recogniseScaled}) {
-            if (auto weight = recognise(module); weight && !weight->parts.empty()) {
-                weight->position = position;
-                weights.push_back(std::move(*weight));
-                break;
-            }
-        }
+    weights.reserve(
+        std::transform_reduce(batches.begin(), batches.end(), std::size_t{0}, std::plus(), std::ranges::size));
+    for (std::vector<QuantizedWeight>& found : batches) {
+        std::ranges::move(found, std::back_inserter(weights));
     }
     return weights;
 }

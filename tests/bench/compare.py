@@ -1,23 +1,21 @@
 #!/usr/bin/env python3
-"""Times shardwright-cli beside another tool, in alternating runs, and prints the ratios.
+"""Prints the time of each job, its ratio to another tool's, and its peak memory.
 
-Usage: compare.py [BIN_FOLDER]. Needs GNU time, and safetensors and numpy for the comparison.
+Usage: compare.py [keys|data|SCHEME]... Needs GNU time; for `keys`, safetensors and numpy; for q8_0 and q4_0, llama.cpp.
 """
 
 from __future__ import annotations
 
-import json
-import os
 import shutil
-import statistics
-import struct
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-RUNS = 5
+from harness import CLI, Command, compare, run
+from models import write_experts, write_llama, write_llama_gguf
+
+SCHEMES = """fp8 fp8-channel fp8-block w8a8 w4a16 awq gptq mlx-2bit mlx-3bit mlx-4bit mlx-5bit mlx-6bit mlx-8bit
+mlx-mxfp4 mlx-mxfp8 q4f16_1 q4f32_1 q8_0 q4_0""".split()
 LIST_WITH_SAFETENSORS = """
 import pathlib, sys, safetensors
 for path in sorted(pathlib.Path(sys.argv[1]).glob("*.safetensors")):
@@ -28,57 +26,52 @@ for path in sorted(pathlib.Path(sys.argv[1]).glob("*.safetensors")):
 """
 
 
-def write_model(folder: Path, shards: int, per_shard: int, elements: int, *, sparse: bool) -> Path:
-    """BF16 vectors under the names of a mixture of experts."""
-    folder.mkdir()
-    size = 2 * elements
-    weight_map: dict[str, str] = {}
-    for shard in range(shards):
-        file = f"model-{shard + 1:05}-of-{shards:05}.safetensors"
-        header = {
-            f"model.layers.{shard}.mlp.experts.{i}.up_proj.weight": {
-                "dtype": "BF16",
-                "shape": [elements],
-                "data_offsets": [i * size, (i + 1) * size],
-            }
-            for i in range(per_shard)
-        }
-        weight_map |= dict.fromkeys(header, file)
-        text = json.dumps(header).encode()
-        text += b" " * (-len(text) % 8)
-        with (folder / file).open("wb") as out:
-            out.write(struct.pack("<Q", len(text)) + text + (b"" if sparse else os.urandom(size) * per_shard))
-            out.truncate(8 + len(text) + size * per_shard)
-    index = {"metadata": {"total_size": size * len(weight_map)}, "weight_map": weight_map}
-    (folder / "model.safetensors.index.json").write_text(json.dumps(index, indent=2))
-    return folder
+def compare_keys(scratch: Path) -> None:
+    many, wrapped = write_experts(scratch / "many"), write_experts(scratch / "wrapped", prefix="module.")
+    listing: Command = [sys.executable, "-c", LIST_WITH_SAFETENSORS, many]
+    compare("open 92,000 tensors, against listing with safetensors", [CLI, "info", many], listing, scratch)
+    compare("compare them and infer a rule, against that listing", [CLI, "diff", wrapped, many], listing, scratch)
+    large = write_experts(scratch / "large", 5750)
+    compare("open 920,000 tensors, against 92,000", [CLI, "info", large], [CLI, "info", many], scratch)
 
 
-def measure(command: list[str | Path], scratch: Path) -> tuple[float, float]:
-    """Seconds and peak MiB."""
-    shutil.rmtree(scratch / "out", ignore_errors=True)
-    start = time.perf_counter()
-    subprocess.run(["/usr/bin/time", "-f", "%M", "-o", scratch / "peak", *command], check=True, capture_output=True)
-    return time.perf_counter() - start, int((scratch / "peak").read_text()) / 1024
+def compare_data(scratch: Path) -> None:
+    model, other, out = write_llama(scratch / "model"), write_llama(scratch / "other", 10), scratch / "out"
+    jobs: dict[str, Command] = {
+        "rename and save": ["rename", model, "model.**", "**", "-o", out],
+        "cast to F16": ["convert", model, "--dtype", "F16", "-o", out],
+        "convert to torch": ["convert", model, "--format", "torch", "-o", out],
+        "statistics": ["stats", model],
+        "compare values": ["diff", model, other, "--values"],
+    }
+    for title, arguments in jobs.items():
+        compare(f"{title}, against cp", [CLI, *arguments], ["cp", "-r", model, out], scratch)
 
 
-def compare(title: str, ours: list[str | Path], theirs: list[str | Path], scratch: Path) -> None:
-    pairs = [(measure(ours, scratch), measure(theirs, scratch)) for _ in range(RUNS + 1)][1:]
-    seconds = statistics.median(a[0] for a, _ in pairs)
-    ratio = statistics.median(a[0] / b[0] for a, b in pairs)
-    print(f"{title:58}{seconds:6.2f} s {ratio:6.2f} x {max(a[1] for a, _ in pairs):5.0f} MiB", flush=True)
+def compare_scheme(scheme: str, scratch: Path) -> None:
+    is_gguf = scheme in ("q8_0", "q4_0")
+    suffix = ".gguf" if is_gguf else ""
+    model = write_llama_gguf(scratch / "model.gguf") if is_gguf else write_llama(scratch / "model")
+    out, small, recipe = scratch / f"out{suffix}", scratch / f"small{suffix}", scratch / "dequantize.json"
+    copy: Command = ["cp", "-r", model, out]
+    quantize: Command = [CLI, "quantize", model, "--scheme", scheme, "-o"]
+    compare(f"{scheme}, against cp", [*quantize, out], copy, scratch)
+    if is_gguf and shutil.which("llama-quantize"):
+        theirs: Command = ["llama-quantize", "--pure", model, out, scheme]
+        compare(f"{scheme}, against llama-quantize --pure", [*quantize, out], theirs, scratch)
+    run([*quantize, small])
+    recipe.write_text('{"shardwright_recipe": 1, "steps": [{"op": "dequantize", "dtype": "BF16"}]}')
+    dequantize: Command = [CLI, "apply", recipe, small, "--format", "gguf" if is_gguf else "safetensors", "-o", out]
+    compare(f"dequantize {scheme}, against cp of the plain model", dequantize, copy, scratch)
 
 
 def main() -> None:
-    cli = Path(sys.argv[1] if len(sys.argv) > 1 else "build/release/bin").resolve() / "shardwright-cli"
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
-        scratch = Path(name)
-        many = write_model(scratch / "many", 160, 575, 1 << 22, sparse=True)
-        listing: list[str | Path] = [sys.executable, "-c", LIST_WITH_SAFETENSORS, many]
-        compare("open 92,000 tensors, against listing with safetensors", [cli, "info", many], listing, scratch)
-        dense = write_model(scratch / "dense", 4, 32, 1 << 22, sparse=False)
-        rename: list[str | Path] = [cli, "rename", dense, "model.**", "**", "-o", scratch / "out"]
-        compare("rename and save 1 GiB, against cp", rename, ["cp", "-r", dense, scratch / "out"], scratch)
+    for job in sys.argv[1:] or ["keys", "data", *SCHEMES]:
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
+            if job in SCHEMES:
+                compare_scheme(job, Path(name))
+            else:
+                {"keys": compare_keys, "data": compare_data}[job](Path(name))
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ private Q_SLOTS:
         const CheckpointPtr plain = edited(result, "{'op': 'dequantize', 'dtype': 'F32'}");
         QVERIFY(namesOf(*plain) == namesOf(*source) || scheme.family == Scheme::Family::Mlc); // That one fuses.
         QVERIFY(valuesOf(*plain, weight) == values);
-        QVERIFY(isGguf || !plain->config()->has("quantization_config"));
+        QVERIFY(!plain->config() || !plain->config()->has("quantization_config"));
 
         // A tile that starts inside a group gives what the whole does.
         const auto tensors = logicalTensors(*result);

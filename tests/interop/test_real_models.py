@@ -1,17 +1,11 @@
 """Real models, and torch's copies of them, read as the real libraries read them."""
 
 import hashlib
-import json
-import os
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 import torch
-import transformers
-from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
+from tools import cli, download, load
 
 MODELS = [
     "distilbert/distilgpt2",
@@ -28,22 +22,6 @@ MODELS = [
 ]
 
 
-def cli(*arguments):
-    command = [Path(os.environ["SHARDWRIGHT_BIN"]) / "shardwright-cli", *arguments, "--json"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode in (0, 1), done.stderr
-    return json.loads(done.stdout)
-
-
-def download(name):
-    return Path(snapshot_download(name, allow_patterns=["config.json", "model.safetensors"]))
-
-
-def load(folder):
-    config = transformers.AutoConfig.from_pretrained(folder)
-    return getattr(transformers, config.architectures[0]).from_pretrained(folder, output_loading_info=True)
-
-
 def assert_reads_as(path, tensors):
     def digest(tensor):
         return hashlib.sha256(tensor.contiguous().reshape(-1).view(torch.uint8).numpy()).hexdigest()
@@ -51,12 +29,6 @@ def assert_reads_as(path, tensors):
     got = {row["name"]: (row["shape"], row["sha256"]) for row in cli("ls", path, "--sha256")["tensors"]}
     assert got == {name: (list(tensor.shape), digest(tensor)) for name, tensor in tensors.items()}
     assert [row for row in cli("check", path)["findings"] if row["severity"] != "note"] == []
-
-
-@pytest.fixture
-def scratch(tmp_path):
-    yield tmp_path
-    shutil.rmtree(tmp_path)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -85,6 +85,9 @@ void extendCompressed(OrderedJson& block, OrderedJson group, const std::vector<s
         other["format"] = other.value("format", block["format"]);
     }
     block["format"] = block["format"] == group["format"] ? group["format"] : OrderedJson("mixed-precision");
+    if (block["format"] == "mixed-precision") {
+        surgery.note("transformers 4 loads mixed schemes only with CompressedTensorsConfig(run_compressed=False).");
+    }
     group["targets"] = modules;
     groups[fmt::format("group_{}", groups.size())] = std::move(group);
 }

@@ -1,0 +1,76 @@
+"""Edited real models give what the real libraries give."""
+
+import peft
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from tools import apply, cli, download, load
+
+TOKENS = torch.arange(100, 116)[None]
+
+
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "google-t5/t5-small"])
+def test_untying_keeps_the_logits(name, scratch):
+    cli("untie", download(name), "-o", scratch / "untied")
+    (tied, _), (untied, report) = load(download(name)), load(scratch / "untied")
+    assert not report["missing_keys"]
+    assert untied.lm_head.weight.data_ptr() != untied.get_input_embeddings().weight.data_ptr()
+    inputs = {"input_ids": TOKENS} | ({"decoder_input_ids": TOKENS} if "t5" in name else {})
+    torch.testing.assert_close(untied(**inputs).logits, tied(**inputs).logits, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("distilbert/distilgpt2", {"target_modules": ["c_attn", "c_proj"], "fan_in_fan_out": True}),
+        ("google-t5/t5-small", {"target_modules": ["q", "wi"], "use_rslora": True, "rank_pattern": {"wi": 2}}),
+        ("distilbert/distilbert-base-uncased", {"target_modules": ["q_lin", "lin1"], "use_dora": True}),
+        ("microsoft/resnet-50", {"target_modules": ["convolution"], "modules_to_save": ["classifier"]}),
+        ("sentence-transformers/all-MiniLM-L6-v2", {"target_modules": ["position_embeddings", "query"]}),
+    ],
+)
+def test_a_lora_merges_as_in_peft(name, options, scratch):
+    torch.manual_seed(0)
+    model = peft.get_peft_model(load(download(name))[0], peft.LoraConfig(r=4, lora_alpha=12, **options))
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            parameter.data += 0.05 * torch.randn_like(parameter)
+    model.save_pretrained(scratch / "adapter")
+    apply(download(name), scratch / "merged", {"op": "merge-lora", "adapter": str(scratch / "adapter")})
+    torch.testing.assert_close(load(scratch / "merged")[0].state_dict(), model.merge_and_unload().state_dict())
+
+
+def test_torch_shards_load_in_transformers(scratch):
+    source = download("distilbert/distilgpt2")
+    cli("convert", source, "--format", "torch", "--max-shard-size", "100MB", "-o", scratch / "bin")
+    assert torch.equal(load(scratch / "bin")[0](TOKENS).logits, load(source)[0](TOKENS).logits)
+
+
+def test_torch_output_over_4_gib(scratch):
+    big = torch.zeros(2**32 + 64, dtype=torch.uint8)
+    big[-1] = 7
+    save_file({"big": big, "later": torch.arange(5, dtype=torch.uint8)}, scratch / "big.safetensors")
+    cli("convert", scratch / "big.safetensors", "-o", scratch / "big.pt")
+    loaded = torch.load(scratch / "big.pt", weights_only=True, mmap=True)
+    assert torch.equal(loaded["big"], big) and loaded["later"].tolist() == [0, 1, 2, 3, 4]
+
+
+def test_training_resumes_from_an_edited_checkpoint(scratch):
+    network = torch.nn.Sequential(torch.nn.Linear(3, 4))
+    optimizer = torch.optim.AdamW(network.parameters())
+    network(torch.ones(3)).sum().backward()
+    optimizer.step()
+    wrapped = {f"module.{key}": value for key, value in network.state_dict().items()}
+    torch.save({"epoch": 3, "state_dict": wrapped, "optimizer": optimizer.state_dict()}, scratch / "last.ckpt")
+    cli("rename", scratch / "last.ckpt", "state_dict.module.**", "state_dict.**", "--in-place")
+    loaded = torch.load(scratch / "last.ckpt", weights_only=True)
+    assert loaded["epoch"] == 3 and loaded["optimizer"]["param_groups"] == optimizer.state_dict()["param_groups"]
+    torch.testing.assert_close(loaded["optimizer"]["state"], optimizer.state_dict()["state"])
+    network.load_state_dict(loaded["state_dict"])
+
+
+def test_a_cast_is_torchs(scratch):
+    source = download("distilbert/distilgpt2")
+    cli("convert", source, "--dtype", "BF16", "-o", scratch / "half")
+    expected = {key: value.bfloat16() for key, value in load_file(source / "model.safetensors").items()}
+    torch.testing.assert_close(load_file(scratch / "half/model.safetensors"), expected, rtol=0, atol=0)
