@@ -78,7 +78,7 @@ shardwright_layer(analysis ABOVE save USES fmt::fmt OpenSSL::Crypto PkgConfig::r
     internal/substitution_search.cpp internal/respelling.cpp internal/rule_replay.cpp
     internal/log_lists.cpp internal/log_messages.cpp internal/log_text.cpp
     internal/causes_of_keys.cpp internal/causes_of_saving.cpp internal/causes_of_shapes.cpp internal/key_roles.cpp
-    internal/edit_search.cpp internal/log_renames.cpp internal/log_sides.cpp)
+    internal/edit_search.cpp internal/scheme_gap.cpp internal/log_renames.cpp internal/log_sides.cpp)
 
 add_library(shardwright_core INTERFACE)
 add_library(Shardwright::core ALIAS shardwright_core)

@@ -94,7 +94,7 @@ void dropChanceRules(std::vector<InferredRule>& rules, const LoaderLog& log, std
     const auto first = std::ranges::find_if(rules, [&](const InferredRule& each) {
         const bool isOfPrefix = each.title.find("the prefix") != std::string::npos;
         return each.confidence == Confidence::Possible ||
-               !(explainsMuch || isOfPrefix || each.confidence == Confidence::Sure);
+               (!explainsMuch && !isOfPrefix && each.confidence != Confidence::Sure);
     });
     rules.erase(first, rules.end());
 }

@@ -66,8 +66,7 @@ Shortfall shortfallOf(const Diff& diff, const Recipe& renames, const Monitor& mo
             (row.left ? shortfall.misshapen : shortfall.missing).push_back({row.name, shape ? &*shape : nullptr});
         }
     }
-    const bool hasGoal = !shortfall.missing.empty() || !shortfall.misshapen.empty();
-    shortfall.checkpoint = hasGoal ? applyRecipe(renames, diff.left, monitor).checkpoint : diff.left;
+    shortfall.checkpoint = shortfall.isOpen() ? applyRecipe(renames, diff.left, monitor).checkpoint : diff.left;
     return shortfall;
 }
 
@@ -190,10 +189,17 @@ std::vector<Suggestion> suggestFor(const Diff& diff, const Monitor& monitor)
     }
     const Recipe renames = fixesIn(suggestions);
     std::unordered_set<std::string> settled;
-    for (FoundEdit& edit : findEdits(shortfallOf(diff, renames, monitor), monitor)) {
+    const Shortfall shortfall = shortfallOf(diff, renames, monitor);
+    std::vector<FoundEdit> edits = findEdits(shortfall, monitor);
+    if (auto gap = shortfall.isOpen() ? findSchemeGap(*shortfall.checkpoint, *diff.right) : std::nullopt) {
+        edits.push_back(std::move(*gap));
+    }
+    for (FoundEdit& edit : edits) {
         settled.insert(edit.used.begin(), edit.used.end());
         settled.insert(edit.made.begin(), edit.made.end());
-        edit.suggestion.steps.insert(edit.suggestion.steps.begin(), renames.begin(), renames.end());
+        if (Recipe& steps = edit.suggestion.steps; !steps.empty()) {
+            steps.insert(steps.begin(), renames.begin(), renames.end());
+        }
         suggestions.push_back(std::move(edit.suggestion));
     }
     if (diff.count(DiffState::Values) > 0) {

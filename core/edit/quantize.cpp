@@ -64,6 +64,21 @@ void requireContainer(const Checkpoint& checkpoint, const Scheme& scheme)
     }
 }
 
+/// A weight without data gives parts without data, whose shapes are still right.
+std::vector<Tensor> quantizedParts(const Tensor& weight, const Scheme& scheme, std::uint64_t group)
+{
+    const DataPtr source =
+        weight.data
+            ? weight.data
+            : generatedData(floatTypeNamed(weight.dtype.value_or(DType::named("F32")).name()), knownShape(weight), {});
+    std::vector<Tensor> parts;
+    for (const EncodedPart& part : quantize(scheme, source, group, weight.name)) {
+        parts.push_back(tensorOf(fmt::format("{}.{}", parentKey(weight.name), part.ending), part.data));
+        parts.back().data = weight.data ? part.data : nullptr;
+    }
+    return parts;
+}
+
 void quantizeWeights(Surgery& surgery, const QuantizeOptions& options, const Scheme& scheme)
 {
     requireContainer(surgery.before(), scheme);
@@ -94,17 +109,8 @@ void quantizeWeights(Surgery& surgery, const QuantizeOptions& options, const Sch
     bool isRequantized = false;
     for (const TensorPtr& tensor : choice.chosen) {
         const bool getsMore = scheme.name == "q4_0" && options.match.empty() && tensor->name == output;
-        const DataPtr source = tensor->data
-                                   ? tensor->data
-                                   : generatedData(floatTypeNamed(tensor->dtype.value_or(DType::named("F32")).name()),
-                                                   knownShape(*tensor), {});
-        std::vector<Tensor> parts;
-        for (const EncodedPart& part :
-             quantize(getsMore ? schemeNamed("q8_0") : scheme, source, options.groupSize, tensor->name)) {
-            parts.push_back(tensorOf(fmt::format("{}.{}", parentKey(tensor->name), part.ending), part.data));
-            parts.back().data = tensor->data ? part.data : nullptr;
-        }
-        surgery.replace({&tensor, 1}, std::move(parts));
+        surgery.replace({&tensor, 1},
+                        quantizedParts(*tensor, getsMore ? schemeNamed("q8_0") : scheme, options.groupSize));
         modules.emplace_back(parentKey(tensor->name));
         const std::optional<DType> stored = tensor->original ? tensor->original->dtype : tensor->dtype;
         isRequantized =

@@ -100,7 +100,7 @@ void declareVocabulary(Surgery& surgery, const std::unordered_set<TensorPtr>& re
     }
     const std::uint64_t old = knownShape(**embedding).front();
     for (const TensorPtr& tensor : surgery.before().tensors) {
-        if (!resized.contains(tensor) && old != rows && tensor->shape.value_or(Shape()).size() > 0 &&
+        if (!resized.contains(tensor) && old != rows && !tensor->shape.value_or(Shape()).empty() &&
             knownShape(*tensor).front() == old &&
             (isOfTokens(tensor) || contains(tensor->name, "head") || contains(tensor->name, "predictions"))) {
             surgery.note(fmt::format("{} still has {}. Resize it too, or loaders report a size mismatch.", tensor->name,

@@ -1,5 +1,6 @@
 #include "shardwright/analysis/health.h"
 #include "shardwright/analysis/quantize_preview.h"
+#include "shardwright/analysis/suggestions.h"
 #include "shardwright/analysis/summary.h"
 #include "shardwright/quant/quantized.h"
 #include "shardwright/quant/schemes.h"
@@ -121,6 +122,16 @@ private Q_SLOTS:
         QCOMPARE(std::ranges::count(checkHealth(*names), "incomplete-quantization",
                                     [](const Diagnosis& each) { return each.finding.id; }),
                  1);
+    }
+
+    void aComparisonNamesTheSchemeAndNotItsParts()
+    {
+        const CheckpointPtr small = edited(m_llama, quantize("mlx-4bit", ", 'group_size': 32"));
+        for (const auto& [left, right] : {std::pair(m_llama, small), {small, m_llama}}) {
+            const std::vector<Suggestion> found = suggestFor(diffCheckpoints(left, right));
+            QCOMPARE(found.size(), 1U);
+            QVERIFY(!diffCheckpoints(applyRecipe(found[0].steps, left).checkpoint, right).hasDifferences());
+        }
     }
 
     void refusesAValueThatIsNotFinite()

@@ -73,7 +73,7 @@ private Q_SLOTS:
         QVERIFY(after->config()->text().find("\"z\"") < after->config()->text().find("\"a\""));
         const Names warnings = save(planSave(*after, {.target = m_scratch / "cast"}));
         QCOMPARE(warnings.size(), 1U);
-        VERIFY_CONTAINS(warnings[0], "big");
+        VERIFY_CONTAINS(join(warnings, ""), "big");
     }
 
     void fusesAndSplitsAlongEitherAxis()

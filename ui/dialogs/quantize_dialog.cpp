@@ -182,7 +182,7 @@ void QuantizeDialog::showPreview(QuantizePreview preview)
     m_model->setRows(m_preview->rows.size(),
                      [shared = m_preview](std::size_t row, int column) { return quantizedCell(*shared, row, column); });
     const auto plain = static_cast<std::size_t>(std::ranges::count(m_preview->rows, "", &QuantizePreview::Row::scheme));
-    m_status->setText(tr("Quantizes %1, and leaves %2. %3")
+    m_status->setText(tr("Quantizes %1 and leaves %2 alone: %3")
                           .arg(shown(countOf(m_preview->rows.size() - plain, "weight")), shown(groupDigits(plain)),
                                shown(m_preview->describeSizes())));
     setRole(m_status, "");

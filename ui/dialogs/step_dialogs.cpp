@@ -104,7 +104,7 @@ public:
                 sizes, fmt::format("{}", fmt::join(attentionSizes(*target.document->current()), ", ")));
             presets[1].texts.emplace_back(sizes, "");
         }
-        form->addPresets(std::move(presets), target.patterns.empty());
+        form->addPresets(presets, target.patterns.empty());
         form->start([=]() -> StepPtr {
             const auto numbers = parseShape(sizes ? textOf(sizes) : "");
             if (!numbers) {

@@ -109,7 +109,7 @@ QCheckBox* StepForm::addFlag(const QString& caption, const char* name)
     return field;
 }
 
-void StepForm::addPresets(std::vector<Preset> presets, bool startsWithOne)
+void StepForm::addPresets(const std::vector<Preset>& presets, bool startsWithOne)
 {
     QHBoxLayout* row = makeRow({});
     for (const Preset& preset : presets) {

@@ -30,7 +30,7 @@ public:
         std::vector<std::pair<QLineEdit*, std::string>> texts;
         bool fits = false;
     };
-    void addPresets(std::vector<Preset> presets, bool startsWithOne);
+    void addPresets(const std::vector<Preset>& presets, bool startsWithOne);
 
     /// Opens it. `makeStep` returns null while there is nothing to show, and may throw.
     void start(std::function<StepPtr()> makeStep);

@@ -234,10 +234,9 @@ void ComparePage::showComparison(Comparison comparison)
     m_valuePanel->showDiff(m_diff, std::move(comparison.layers));
     // The panel needs the room of the columns that say least.
     m_view->setColumnHidden(DiffModel::Difference, m_valuePanel->isHidden());
-    for (const auto& [column, state] : {std::pair(DiffModel::RightShape, DiffState::Shape),
-                                        {DiffModel::LeftDType, DiffState::DType},
-                                        {DiffModel::RightDType, DiffState::DType}}) {
-        m_view->setColumnHidden(column, !m_valuePanel->isHidden() && m_diff->count(state) == 0);
+    for (const int column :
+         {DiffModel::LeftShape, DiffModel::RightShape, DiffModel::LeftDType, DiffModel::RightDType}) {
+        m_view->setColumnHidden(column, !m_valuePanel->isHidden());
     }
     m_suggestions->showSuggestions(comparison.suggestions);
     m_applyAll->setText(tr("Apply all %1 fixes").arg(fixes));

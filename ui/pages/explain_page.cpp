@@ -31,7 +31,7 @@ namespace {
 QWidget* makeEvidence(std::span<const std::string> lines)
 {
     constexpr std::size_t mostLines = 2000;
-    constexpr int mostInSight = 7;
+    constexpr int mostInSight = 8;
     QStringList text;
     for (const std::string& line : lines.first(std::min(lines.size(), mostLines))) {
         text.append(shown(line));

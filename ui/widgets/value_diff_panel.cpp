@@ -53,7 +53,7 @@ void ValueDiffPanel::showPair(std::size_t position)
     m_map->setCurrent(position);
     m_name->setFullText(shown(name));
     m_figures->setText(difference.isNone() ? tr("The values are the same.")
-                                           : tr("Relative L2 %1, largest %2, cosine %3")
+                                           : tr("Relative L2 %1, largest %2,\ncosine %3")
                                                  .arg(shown(formatPercent(difference.relativeL2)),
                                                       shown(formatValue(difference.maxAbs)),
                                                       shown(fmt::format("{:.6f}", difference.cosine))));

@@ -72,6 +72,32 @@ std::vector<ExpertKey> expertKeys(std::span<const KeyFacts> keys, roles::Experts
     return found;
 }
 
+/// `members` is one module of an expert, or the two that are fused in the stack.
+Recipe stackingSteps(const ExpertKey& stack, std::span<const ExpertKey> members, bool isTransposed, bool stacksThem)
+{
+    const std::string rest = stack.rest.empty() ? ".weight" : ".{p}";
+    const auto single = [&](std::string_view module) {
+        return fmt::format("{}{}.{{e}}.{}{}", patternOfKind(members[0].prefix), members[0].list,
+                           Pattern::escape(module), rest);
+    };
+    const Stacking stacking{single(members.size() > 1 ? stack.module : members[0].module),
+                            stack.rest.empty() ? patternOfKind(stack.key.name)
+                                               : patternOfKind(parentKey(stack.key.name)) + rest};
+    Recipe steps;
+    if (members.size() > 1) {
+        steps.push_back((stacksThem ? fuseStep : splitStep)(
+            {{single(members[0].module), single(members[1].module)}, stacking.single}, false));
+    }
+    steps.push_back(stacksThem ? stackStep(stacking) : unstackStep(stacking));
+    if (isTransposed) {
+        steps.push_back(transposeStep({stacking.stacked}));
+    }
+    if (!stacksThem) {
+        std::ranges::reverse(steps);
+    }
+    return steps;
+}
+
 class EditSearch {
 public:
     EditSearch(const Shortfall& shortfall, const Monitor& monitor)
@@ -194,6 +220,21 @@ private:
                                                                                      : sizes;
     }
 
+    StepPtr fusionStep(const KeyFacts& whole, std::span<const KeyFacts> parts, std::size_t axis, bool takesAllEndings,
+                       bool fuses) const
+    {
+        const auto pattern = [&](const KeyFacts& key) {
+            return takesAllEndings ? patternOfKind(parentKey(key.name)) + ".{p}" : patternOfKind(key.name);
+        };
+        Fusion fusion{.whole = pattern(whole), .axis = static_cast<std::int64_t>(axis)};
+        std::ranges::transform(parts, std::back_inserter(fusion.parts), pattern);
+        if (fuses) {
+            return fuseStep(fusion);
+        }
+        fusion.sizes = sizesFor(whole, parts, axis);
+        return splitStep(fusion);
+    }
+
     void findFusions(std::span<const KeyFacts> wholes, std::span<const KeyFacts> others, bool fuses)
     {
         for (const KeyFacts& whole : wholes) {
@@ -206,17 +247,9 @@ private:
                 }
                 const bool hasEnding = lastSegment(whole.name) == role.ending;
                 const auto attempt = [&](std::size_t axis, bool takesAllEndings) {
-                    const auto pattern = [&](const KeyFacts& key) {
-                        return takesAllEndings ? patternOfKind(parentKey(key.name)) + ".{p}" : patternOfKind(key.name);
-                    };
                     return offer(FoundEdit::Kind::Regroup, fmt::format("{} {}", fuses ? "Fuse" : "Split", role.family),
                                  "The parts lie one after the other, as most code has them, and not head by head.",
-                                 [&] {
-                                     Fusion fusion{.whole = pattern(whole), .axis = static_cast<std::int64_t>(axis)};
-                                     std::ranges::transform(parts, std::back_inserter(fusion.parts), pattern);
-                                     fusion.sizes = fuses ? fusion.sizes : sizesFor(whole, parts, axis);
-                                     return Recipe{fuses ? fuseStep(fusion) : splitStep(fusion)};
-                                 });
+                                 [&] { return Recipe{fusionStep(whole, parts, axis, takesAllEndings, fuses)}; });
                 };
                 const std::size_t usual = roles::expertsIn(whole.name) == roles::Experts::Stacked ? 1 : 0;
                 static_cast<void>((hasEnding && attempt(usual, true)) || attempt(usual, false) ||
@@ -249,31 +282,12 @@ private:
                 !m_wanted.contains(stacksThem ? stack.key.name : (isFused ? gate : same)->key.name)) {
                 continue;
             }
+            const std::vector<ExpertKey> members = isFused ? std::vector{*gate, *up} : std::vector{*same};
             const auto attempt = [&](bool isTransposed) {
-                const std::string rest = stack.rest.empty() ? ".weight" : ".{p}";
-                const ExpertKey& model = isFused ? *gate : *same;
-                const auto single = [&](std::string_view module) {
-                    return fmt::format("{}{}.{{e}}.{}{}", patternOfKind(model.prefix), model.list,
-                                       Pattern::escape(module), rest);
-                };
-                const Stacking stacking{single(isFused ? stack.module : model.module),
-                                        stack.rest.empty() ? patternOfKind(stack.key.name)
-                                                           : patternOfKind(parentKey(stack.key.name)) + rest};
                 return offer(FoundEdit::Kind::Regroup,
                              fmt::format("{} the experts' {}", stacksThem ? "Stack" : "Unstack", stack.module),
-                             "The experts lie in the order of their numbers.", [&] {
-                                 Recipe steps{stacksThem ? stackStep(stacking) : unstackStep(stacking)};
-                                 if (isFused) {
-                                     const Fusion fusion{{single(gate->module), single(up->module)}, stacking.single};
-                                     steps.insert(stacksThem ? steps.begin() : steps.end(),
-                                                  stacksThem ? fuseStep(fusion) : splitStep(fusion));
-                                 }
-                                 if (isTransposed) {
-                                     steps.insert(stacksThem ? steps.end() : steps.begin(),
-                                                  transposeStep({stacking.stacked}));
-                                 }
-                                 return steps;
-                             });
+                             "The experts lie in the order of their numbers.",
+                             [&] { return stackingSteps(stack, members, isTransposed, stacksThem); });
             };
             static_cast<void>(attempt(false) || attempt(true));
         }

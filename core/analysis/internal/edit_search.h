@@ -14,11 +14,13 @@ struct Shortfall {
     std::vector<KeyFacts> misshapen;
     /// False if `missing` may be cut off.
     bool isWhole = true;
+
+    bool isOpen() const { return !extra.empty() || !missing.empty() || !misshapen.empty(); }
 };
 
 /// An edit, and the keys that it settles.
 struct FoundEdit {
-    enum class Kind : std::uint8_t { Untie, Regroup, Transpose, Resize };
+    enum class Kind : std::uint8_t { Untie, Regroup, Transpose, Resize, Requantize };
 
     Kind kind = Kind::Untie;
     Suggestion suggestion;
@@ -28,5 +30,8 @@ struct FoundEdit {
 
 /// Edits other than renames. Each is tried, and is offered only if it gives names and shapes that are wanted.
 std::vector<FoundEdit> findEdits(const Shortfall& shortfall, const Monitor& monitor);
+
+/// The weights that both have, quantized on one side only or in different schemes.
+std::optional<FoundEdit> findSchemeGap(const Checkpoint& left, const Checkpoint& right);
 
 } // namespace shardwright

@@ -85,9 +85,7 @@ void extendCompressed(OrderedJson& block, OrderedJson group, const std::vector<s
         other["format"] = other.value("format", block["format"]);
     }
     block["format"] = block["format"] == group["format"] ? group["format"] : OrderedJson("mixed-precision");
-    if (block["format"] == "mixed-precision") {
-        surgery.note("transformers 4 loads mixed schemes only with CompressedTensorsConfig(run_compressed=False).");
-    }
+
     group["targets"] = modules;
     groups[fmt::format("group_{}", groups.size())] = std::move(group);
 }
@@ -168,6 +166,9 @@ void declareQuantized(Surgery& surgery, const Scheme& scheme, std::uint64_t grou
     if (scheme.family == CompressedTensors) {
         extendCompressed(block, compressedGroup(scheme, group), modules);
         block["ignore"] = plain;
+        if (block["format"] == "mixed-precision") {
+            surgery.note("transformers 4 loads mixed schemes only with CompressedTensorsConfig(run_compressed=False).");
+        }
     } else if (scheme.family == Fp8) {
         block.update({{"quant_method", "fp8"}, {"activation_scheme", "dynamic"}, {"ignored_layers", plain}});
         if (scheme.name == "fp8-block") { // vLLM reads the list under one name, and transformers under another.

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <set>
 
 namespace shardwright {
@@ -69,9 +70,9 @@ public:
     void undo() const
     {
         if (isThere(marker())) {
-            for (auto name = m_journal.newFiles.rbegin(); name != m_journal.newFiles.rend(); ++name) {
-                if (!isThere(waiting(*name)) && isThere(m_folder / *name)) {
-                    move(m_folder / *name, waiting(*name));
+            for (const std::string& name : std::views::reverse(m_journal.newFiles)) {
+                if (!isThere(waiting(name)) && isThere(m_folder / name)) {
+                    move(m_folder / name, waiting(name));
                 }
             }
             syncAll();
@@ -79,9 +80,9 @@ public:
             fs::remove(marker());
             syncFolder(stage());
         }
-        for (auto name = m_journal.oldFiles.rbegin(); name != m_journal.oldFiles.rend(); ++name) {
-            if (isThere(old(*name))) {
-                move(old(*name), m_folder / *name);
+        for (const std::string& name : std::views::reverse(m_journal.oldFiles)) {
+            if (isThere(old(name))) {
+                move(old(name), m_folder / name);
             }
         }
         syncAll();
