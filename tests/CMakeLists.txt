@@ -10,6 +10,22 @@ target_include_directories(shardwright_test_support PUBLIC ${CMAKE_CURRENT_SOURC
 target_link_libraries(shardwright_test_support PUBLIC Shardwright::core Qt6::Test fmt::fmt PRIVATE ZLIB::ZLIB)
 target_compile_definitions(shardwright_test_support PUBLIC QT_NO_KEYWORDS FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
+add_library(shardwright_fuzz_targets STATIC fuzz/seeds.cpp fuzz/targets.cpp)
+target_link_libraries(shardwright_fuzz_targets PUBLIC shardwright_test_support)
+# It is always compiled, so that it stays correct, and linked only where libFuzzer gives it a main.
+add_library(shardwright_fuzzer OBJECT fuzz/fuzzer.cpp)
+target_link_libraries(shardwright_fuzzer PUBLIC shardwright_fuzz_targets)
+if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
+    add_executable(fuzzer)
+    target_link_libraries(fuzzer PRIVATE shardwright_fuzzer)
+    target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+    set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+elseif(NOT MSVC)
+    foreach(target shardwright_test_support shardwright_fuzz_targets)
+        target_compile_options(${target} PRIVATE -O0)
+    endforeach()
+endif()
+
 # One program for a folder of tests, and one CTest test for each FOLDER/NAME_test.cpp in it.
 function(shardwright_tests folder)
     cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "NAMES;SOURCES;USES")
@@ -27,9 +43,9 @@ function(shardwright_tests folder)
     endforeach()
 endfunction()
 
-shardwright_tests(core SOURCES support/console_main.cpp USES rapidcheck hwy::hwy NAMES
+shardwright_tests(core SOURCES support/console_main.cpp USES shardwright_fuzz_targets rapidcheck hwy::hwy NAMES
     text pattern key_tree tensor_data safetensors torch containers open health edit save inference
-    loader_log explain surgery lora writers kernels quantize values)
+    loader_log explain surgery lora writers kernels quantize values properties any_bytes surroundings)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
     shardwright_tests(disk SOURCES support/console_main.cpp support/faults.cpp USES ${CMAKE_DL_LIBS} NAMES in_place)
 endif()
@@ -37,5 +53,9 @@ shardwright_tests(cli SOURCES support/console_main.cpp USES shardwright_commands
 
 if(SHARDWRIGHT_GUI)
     shardwright_tests(ui SOURCES support/window_main.cpp support/driver.cpp USES shardwright_pages NAMES
-        models main_job browse findings shell explain editing value_views)
+        models main_job browse findings shell explain editing value_views changing_files)
+    # Not a test: tests/bench/compare.py runs it.
+    add_executable(window_bench bench/window_bench.cpp support/driver.cpp)
+    target_link_libraries(window_bench PRIVATE shardwright_test_support shardwright_pages)
+    set_target_properties(window_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endif()

@@ -9,6 +9,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace shardwright::cli {
 namespace {
 
@@ -92,9 +94,12 @@ Action explainCommand(Arguments& arguments)
         }
         if (const Recipe recipe = answer.recipe(); !options->recipe.empty()) {
             saveTextFile(options->recipe, recipeJson(recipe));
-            console.note(recipe.empty()
-                             ? fmt::format("No edit helps, so {} has no steps.", options->recipe)
-                             : fmt::format("Saved {} to {}", countOf(recipe.size(), "step"), options->recipe));
+            const auto resized = std::ranges::find(answer.causes, "resized", &Cause::id);
+            if (resized != answer.causes.end() && !resized->fixes.empty()) {
+                console.note("Resizing loses or invents rows, so it is left for you to add: " +
+                             resized->fixes.front().steps.back()->toJson());
+            }
+            console.note(fmt::format("Saved {} to {}", countOf(recipe.size(), "step"), options->recipe));
         }
         return exitDone;
     };

@@ -27,6 +27,15 @@ struct Verdict {
     std::vector<Cause> causes;
 
     bool blamesArchitecture() const { return std::ranges::count(causes, "different-architecture", &Cause::id) > 0; }
+
+    /// The renames take PEFT's wrapping off the weights, and the adapter beside them has no place.
+    bool leavesUnmergedAdapter() const
+    {
+        return std::ranges::count(causes, "adapter-only", &Cause::id) > 0 &&
+               std::ranges::any_of(renames, [](const auto& pair) {
+                   return contains(pair.first, ".base_layer.") && !contains(pair.second, ".base_layer.");
+               });
+    }
 };
 
 Verdict judge(const LoaderLog& log, const logs::Sides& sides, std::span<const InferredRule> rules)
@@ -258,6 +267,10 @@ Explanation explain(LoaderLog log, const Checkpoint* checkpoint, const Monitor& 
     if (const std::size_t found = answer.rules.size(); found > 0 && verdict.blamesArchitecture()) {
         dropChanceRules(answer.rules, answer.log, verdict.renames.size());
         verdict = answer.rules.size() == found ? std::move(verdict) : judge(answer.log, sides, answer.rules);
+    }
+    if (verdict.leavesUnmergedAdapter()) { // The renames would make it load, without what the adapter learned.
+        answer.rules.clear();
+        verdict = judge(answer.log, sides, answer.rules);
     }
     for (InferredRule& inferred : answer.rules) {
         if (!inferred.rule.regex) {

@@ -6,6 +6,7 @@
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/keys/key.h"
+#include "shardwright/keys/vocabulary.h"
 
 #include <fmt/format.h>
 
@@ -159,6 +160,21 @@ std::optional<std::vector<InferredRule>> inferFromFew(Pairing& pairing, const Mo
     return std::nullopt;
 }
 
+/// Meta's and GGUF's Llama order the rows of q and k otherwise than transformers' does, and no shape shows it.
+void doubtRotaryRows(InferredRule& inferred)
+{
+    const auto isInterleaved = [](std::string_view pattern) {
+        return std::ranges::any_of(splitSegments(pattern), [](std::string_view word) {
+            return vocabulary::isListed("interleaved_rotary", word);
+        });
+    };
+    if (isInterleaved(inferred.rule.from) != isInterleaved(inferred.rule.to)) {
+        inferred.confidence = Confidence::Possible;
+        inferred.reason += " Under these two names, a Llama orders the rows of q and k differently: renamed, it loads "
+                           "and gives wrong results. Use the target's own converter.";
+    }
+}
+
 } // namespace
 
 std::string_view confidenceName(Confidence confidence)
@@ -175,6 +191,7 @@ Inference inferRules(std::span<const KeyFacts> left, std::span<const KeyFacts> r
     Inference inference;
     auto rules = inferFromFew(pairing, monitor);
     inference.rules = rules ? std::move(*rules) : replay(findChain(pairing, monitor), pairing);
+    std::ranges::for_each(inference.rules, doubtRotaryRows);
     inference.names.reserve(left.size());
     for (std::uint32_t key = 0; key < left.size(); ++key) {
         inference.names.emplace_back(pairing.name(key));

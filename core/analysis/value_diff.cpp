@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <complex>
 #include <limits>
 #include <map>
 #include <set>
@@ -38,6 +39,32 @@ bool areSameValue(double a, double b)
     return a == b || (std::isnan(a) && std::isnan(b));
 }
 
+template <class Value>
+std::vector<double> distancesAs(const TensorData& left, const TensorData& right, const Tile& tile)
+{
+    std::vector<double> distances;
+    std::ranges::transform(readStored<Value>(left, tile), readStored<Value>(right, tile), std::back_inserter(distances),
+                           [](Value a, Value b) {
+                               if constexpr (std::is_integral_v<Value>) {
+                                   return static_cast<double>(static_cast<std::uint64_t>(std::max(a, b)) -
+                                                              static_cast<std::uint64_t>(std::min(a, b)));
+                               } else {
+                                   return std::abs(std::complex<double>(a) - std::complex<double>(b));
+                               }
+                           });
+    return distances;
+}
+
+/// Doubles hold neither every 64-bit integer nor the phase of a complex number. Empty for other types.
+std::vector<double> exactDistances(const TensorData& left, const TensorData& right, const Tile& tile)
+{
+    const std::string_view dtype = left.dtype() == right.dtype() ? left.dtype().name() : "";
+    if (dtype == "I64" || dtype == "U64") {
+        return (dtype == "I64" ? distancesAs<std::int64_t> : distancesAs<std::uint64_t>)(left, right, tile);
+    }
+    return dtype == "C64" ? distancesAs<std::complex<float>>(left, right, tile) : std::vector<double>();
+}
+
 Distances distancesInTile(const TensorData& left, const TensorData& right, const Tile& tile)
 {
     if (fitsInFloat(left.dtype()) && fitsInFloat(right.dtype())) {
@@ -50,16 +77,12 @@ Distances distancesInTile(const TensorData& left, const TensorData& right, const
     Distances result;
     const Buffer<double> a = readDoubles(left, tile);
     const Buffer<double> b = readDoubles(right, tile);
+    const std::vector<double> exact = exactDistances(left, right, tile);
     for (std::size_t i = 0; i < a.size(); ++i) {
-        const double distance = std::abs(a[i] - b[i]);
+        const double distance = exact.empty() ? std::abs(a[i] - b[i]) : exact[i];
         const bool areFinite = std::isfinite(a[i]) && std::isfinite(b[i]);
         result.merge(areFinite ? Distances{{distance, distance * distance, a[i] * a[i], b[i] * b[i]}}
                                : Distances{{}, !areSameValue(a[i], b[i])});
-    }
-    // Doubles hold neither every 64-bit integer nor the phase of a complex number.
-    if (const DType dtype = left.dtype(); result.products.largest == 0 && dtype == right.dtype() &&
-                                          dtype.blockBytes() == 8 && dtype.kind() != DType::Kind::Float) {
-        result.differsInKind = readTile(left, tile) != readTile(right, tile);
     }
     return result;
 }

@@ -1,19 +1,46 @@
 #include "shardwright/base/parallel.h"
 
+#include <tbb/global_control.h>
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 
 #include <algorithm>
+#include <future>
 
 namespace shardwright {
+namespace {
+
+#ifdef SHARDWRIGHT_PLAIN_THREADS
+// ThreadSanitizer cannot see how a prebuilt TBB orders its threads, so under it TBB gets none.
+const tbb::global_control withoutWorkers(tbb::global_control::max_allowed_parallelism, 1);
+
+void spread(std::size_t count, const std::function<void(std::size_t)>& work)
+{
+    const auto everyOther = [&](std::size_t index) {
+        for (; index < count; index += 2) {
+            work(index);
+        }
+    };
+    std::future<void> odd = std::async(std::launch::async, everyOther, 1);
+    everyOther(0);
+    odd.get();
+}
+#else
+void spread(std::size_t count, const std::function<void(std::size_t)>& work)
+{
+    // A thread that waits here may hold a lock, so it must not take up an outer loop's work meanwhile.
+    tbb::this_task_arena::isolate([&] { tbb::parallel_for(std::size_t{0}, count, work); });
+}
+#endif
+
+} // namespace
 
 void parallelFor(std::size_t count, const std::function<void(std::size_t)>& work)
 {
     if (count == 1) {
         work(0);
     } else if (count > 1) {
-        // A thread that waits here may hold a lock, so it must not take up an outer loop's work meanwhile.
-        tbb::this_task_arena::isolate([&] { tbb::parallel_for(std::size_t{0}, count, work); });
+        spread(count, work);
     }
 }
 

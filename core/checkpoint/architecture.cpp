@@ -117,7 +117,17 @@ std::string impliedHead(const Checkpoint& checkpoint)
 {
     const std::string_view known =
         checkpoint.format == "gguf" ? "output" : vocabulary::lookUp("head_of_model", modelTypeOf(checkpoint));
-    return std::string(known.empty() ? "lm_head" : known);
+    if (!known.empty()) {
+        return std::string(known);
+    }
+    // A language model inside another has its head beside its own body.
+    for (const TensorPtr& tensor : checkpoint.tensors) {
+        if (const std::size_t inner = tensor->name.find("_model.model.");
+            inner != std::string::npos && isTokenEmbedding(std::string(parentKey(tensor->name)) + ".weight")) {
+            return tensor->name.substr(0, inner) + "_model.lm_head";
+        }
+    }
+    return "lm_head";
 }
 
 bool isConv1d(const Checkpoint& checkpoint, std::string_view tensorName)

@@ -42,17 +42,29 @@ bool mustStayWide(const Checkpoint& checkpoint, const Tensor& tensor)
                                            contains(tensor.name, "ffn_gate_inp") || contains(tensor.name, "conv1d"));
 }
 
+/// Adam's second moments are far smaller than the least F16, and training could not resume from them.
+bool isOptimizerState(const Checkpoint& checkpoint, const Tensor& tensor)
+{
+    return (!checkpoint.sections.empty() && tensor.name.starts_with("optim")) ||
+           contains(lastSegment(tensor.name), "exp_avg");
+}
+
 void cast(Surgery& surgery, const CastOptions& options, DType dtype)
 {
     Overflows overflows;
     std::size_t floats = 0;
     std::size_t quantized = 0;
+    std::size_t ofOptimizer = 0;
     std::unordered_set<const Tensor*> selected;
     for (const TensorPtr& tensor : surgery.select(options.match, options.skip)) {
         const std::string_view ending = lastSegment(tensor->name);
         const bool isScale = ending == "k_scale" || ending == "v_scale" || ending == "kv_scale";
         if (surgery.weightOf(*tensor) || isScale) {
             ++quantized;
+            continue;
+        }
+        if (options.match.empty() && isOptimizerState(surgery.before(), *tensor)) {
+            ++ofOptimizer;
             continue;
         }
         const std::optional<DType> old = tensor->dtype;
@@ -78,6 +90,11 @@ void cast(Surgery& surgery, const CastOptions& options, DType dtype)
     }
     if (quantized > 0) {
         surgery.note(fmt::format("Left as they are: {} of quantized weights.", countOf(quantized, "tensor")));
+    }
+    if (ofOptimizer > 0) {
+        surgery.note(
+            fmt::format("Left as they are: {} of the optimizer, which needs its precision. To cast them too, match **.",
+                        countOf(ofOptimizer, "tensor")));
     }
     surgery.after().checks.push_back(warnOfOverflows(std::move(overflows), dtype));
 

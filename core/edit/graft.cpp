@@ -4,6 +4,7 @@
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/internal/surgery.h"
 #include "shardwright/edit/select.h"
+#include "shardwright/edit/ties.h"
 #include "shardwright/keys/key.h"
 #include "shardwright/open/open.h"
 
@@ -59,8 +60,15 @@ void requireWholeGrafts(Surgery& surgery, const Checkpoint& source, std::span<co
 void graft(Surgery& surgery, const Path& path, std::span<const std::string> match)
 {
     const Checkpoint& before = surgery.before();
-    const CheckpointPtr source = openCheckpoint(path, surgery.monitor());
+    CheckpointPtr source = openCheckpoint(path, surgery.monitor());
     requireReadable(*source);
+    // A head that the source only implies is still one of its tensors.
+    const std::string head = impliedHead(*source) + ".weight";
+    if (!source->find(head) && std::ranges::any_of(match, [&](const std::string& pattern) {
+            return contains(pattern, lastSegment(parentKey(head)));
+        })) {
+        source = untieStep(true)->apply(*source, surgery.monitor()).checkpoint;
+    }
     const std::vector<TensorPtr> selected = selectTensors(*source, match);
     requireWholeGrafts(surgery, *source, selected);
 

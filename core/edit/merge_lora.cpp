@@ -294,6 +294,14 @@ void mergeLora(Surgery& surgery, const Path& path, double scale)
     const auto touchesTie = [](const auto& entry) {
         return isTokenEmbedding(entry.first + ".weight") || isOutputHead(entry.first + ".weight");
     };
+    const Config* config = surgery.before().config();
+    if (vocabulary::isListed("scales_tied_head", modelTypeOf(surgery.before())) &&
+        tiesEmbeddings(*config).value_or(true) && std::ranges::any_of(modules, touchesTie)) {
+        throw Error({.code = ErrorCode::Unsupported,
+                     .cause = "It changes the embedding or the head of a T5 that ties them, and scales one of the two.",
+                     .file = path.string(),
+                     .remedy = "Merge it with PEFT."});
+    }
     if (std::ranges::any_of(modules, touchesTie)) {
         surgery.runFirst(*untieStep(true));
     }

@@ -144,21 +144,28 @@ std::string recipeJson(const Recipe& recipe)
 std::vector<StepResult> applyEach(const Recipe& recipe, CheckpointPtr checkpoint, const Monitor& monitor)
 {
     std::vector<StepResult> results;
-    for (std::size_t i = 0; i < recipe.size(); ++i) {
-        checkpoint = results.emplace_back(applyNumbered(recipe, i, *checkpoint, monitor)).checkpoint;
-    }
+    applyEach(recipe, std::move(checkpoint), monitor, [&](StepResult result) { results.push_back(std::move(result)); });
     return results;
+}
+
+void applyEach(const Recipe& recipe, CheckpointPtr checkpoint, const Monitor& monitor,
+               const std::function<void(StepResult)>& take)
+{
+    for (std::size_t i = 0; i < recipe.size(); ++i) {
+        StepResult result = applyNumbered(recipe, i, *checkpoint, monitor);
+        checkpoint = result.checkpoint;
+        take(std::move(result));
+    }
 }
 
 StepResult applyRecipe(const Recipe& recipe, CheckpointPtr checkpoint, const Monitor& monitor)
 {
     StepResult total{.checkpoint = std::move(checkpoint)};
-    for (std::size_t i = 0; i < recipe.size(); ++i) {
-        StepResult result = applyNumbered(recipe, i, *total.checkpoint, monitor);
+    applyEach(recipe, total.checkpoint, monitor, [&](StepResult result) {
         total.checkpoint = std::move(result.checkpoint);
         total.changedTensors += result.changedTensors;
         std::ranges::move(result.notes, std::back_inserter(total.notes));
-    }
+    });
     return total;
 }
 

@@ -16,6 +16,10 @@ std::string recipeJson(const Recipe& recipe);
 
 /// The result of each step. An error names the step that failed.
 std::vector<StepResult> applyEach(const Recipe& recipe, CheckpointPtr checkpoint, const Monitor& monitor = {});
+/// Hands over each result as it is made, so that none need be kept.
+void applyEach(const Recipe& recipe, CheckpointPtr checkpoint, const Monitor& monitor,
+               const std::function<void(StepResult)>& take);
+
 /// The last result, with the counts and the notes of all steps. Holds no more than two checkpoints at a time.
 StepResult applyRecipe(const Recipe& recipe, CheckpointPtr checkpoint, const Monitor& monitor = {});
 

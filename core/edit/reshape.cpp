@@ -122,6 +122,18 @@ void resize(Surgery& surgery, std::span<const std::string> match, std::uint64_t 
             }
         }
     }
+    // BART's bias is one row with a column for each token.
+    const auto bias = surgery.before().under("final_logits_bias");
+    if (!bias.empty() && knownShape(*bias.front()).size() == 2 &&
+        std::ranges::any_of(selected, [](const TensorPtr& tensor) {
+            return isTokenEmbedding(tensor->name) || tensor->name == "final_logits_bias";
+        })) {
+        const TensorPtr& row = bias.front();
+        std::erase(selected, row);
+        surgery.change(row, reshaped(*row, row->name, Shape{knownShape(*row)[0], rows}, [&] {
+                           return transposedData(resizedData(transposedData(row->data), {rows, knownShape(*row)[0]}));
+                       }));
+    }
     surgery.requireRowWise(selected, "resized");
     for (const TensorPtr& tensor : selected) {
         Shape shape = knownShape(*tensor);

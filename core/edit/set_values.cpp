@@ -5,6 +5,7 @@
 #include "shardwright/edit/internal/surgery.h"
 #include "shardwright/formats/file_names.h"
 #include "shardwright/formats/gguf/gguf.h"
+#include "shardwright/keys/key.h"
 
 #include <fmt/format.h>
 
@@ -46,6 +47,19 @@ Config configToEdit(const Checkpoint& checkpoint, const std::string& file)
         throw Error({.cause = config.fault(), .file = file, .remedy = "Correct the file first."});
     }
     return config;
+}
+
+void requireObjectsAbove(const Config& config, std::string_view key)
+{
+    for (std::string_view above = parentKey(key); !above.empty(); above = parentKey(above)) {
+        if (config.has(above) && !config.json(above).starts_with('{')) {
+            throw Error({.code = ErrorCode::BadRecipe,
+                         .cause = fmt::format("{} is {}, and not an object that could hold {}.", above,
+                                              abbreviated(config.json(above), 40), key),
+                         .file = config.file(),
+                         .remedy = "Check the key, or first remove that value."});
+        }
+    }
 }
 
 std::string plainText(const OrderedJson& value)
@@ -118,6 +132,7 @@ StepPtr setConfigStep(std::string key, std::string value, std::string file)
                        [key = std::move(key), value = std::move(value), file = std::move(file)](Surgery& surgery) {
                            const Config config = configToEdit(surgery.before(), file);
                            if (value != "null") {
+                               requireObjectsAbove(config, key);
                                surgery.putConfig(config);
                                surgery.setConfig(key, value, file);
                            } else if (const Config without = config.without(key); without.bytes() != config.bytes()) {

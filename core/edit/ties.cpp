@@ -23,13 +23,17 @@ std::pair<std::string, std::string> findEmbeddingAndHead(const Checkpoint& check
 {
     std::string embedding;
     std::string head;
+    const std::string usualHead = impliedHead(checkpoint) + ".weight";
     for (const TensorPtr& tensor : checkpoint.tensors) {
+        if (lastSegment(tensor->name) == "bias") {
+            continue; // A tied head keeps its own.
+        }
         const std::string weight = std::string(parentKey(tensor->name)) + ".weight";
         // An encoder-decoder's head is tied to the decoder's embedding, or to the one that both share.
         if (isTokenEmbedding(weight) && (embedding.empty() || contains(embedding, "encoder.") ||
                                          contains(embedding, "vision") || weight.ends_with("shared.weight"))) {
             embedding = parentKey(weight);
-        } else if (isOutputHead(weight) || (weight == "output.weight" && checkpoint.format == "gguf")) {
+        } else if (isOutputHead(weight) || weight == usualHead) {
             head = parentKey(weight);
         }
     }
@@ -58,7 +62,8 @@ bool impliesHead(const Checkpoint& checkpoint)
     const Config* config = checkpoint.config();
     const auto hasHead = [](const std::string& name) {
         return name.ends_with("LM") || contains(name, "LMHead") || name.ends_with("Generation") ||
-               name.ends_with("PreTraining");
+               name.ends_with("PreTraining") || name.ends_with("MTModel") || name.ends_with("ToText") ||
+               name.ends_with("Decoder");
     };
     if (!config) {
         return checkpoint.format == "gguf";
@@ -68,13 +73,44 @@ bool impliesHead(const Checkpoint& checkpoint)
     return (isDeclared || classes.empty()) && tiesEmbeddings(*config).value_or(isDeclared);
 }
 
+/// Clearing the flag with a name left out would leave that weight to chance.
+void requireKnownTies(const Checkpoint& checkpoint, const std::string& embedding)
+{
+    const std::string type = modelTypeOf(checkpoint);
+    const std::vector<std::string> classes =
+        checkpoint.config() ? checkpoint.config()->strings("architectures") : std::vector<std::string>();
+    const bool isEncoder = std::ranges::any_of(
+        classes, [](const std::string& name) { return name.ends_with("MaskedLM") || name.ends_with("PreTraining"); });
+    if (vocabulary::isListed("ties_more_than_a_head", type) || embedding.empty() ||
+        (isEncoder && vocabulary::lookUp("head_of_model", type).empty())) {
+        throw Error({.code = ErrorCode::Unsupported,
+                     .cause = fmt::format(
+                         "Which names a {} model ties is not known, and this file does not record them.", type),
+                     .remedy = "Save its state_dict with torch.save, which records every tie, and untie that."});
+    }
+}
+
+/// An encoder and a decoder each have a name of their own for the embedding that they share.
+void addSharedEmbeddings(Surgery& surgery, const std::string& embedding, const std::set<std::string>& added)
+{
+    const Checkpoint& before = surgery.before();
+    const std::string scope = embedding.substr(0, embedding.size() - lastSegment(embedding).size());
+    for (const char* side : {"encoder", "decoder", "text_encoder", "text_decoder"}) {
+        const std::string own = scope + side + ".embed_tokens";
+        const bool isNeeded = lastSegment(embedding) == "shared" && !before.under(scope + side).empty() &&
+                              before.under(own).empty() && !added.contains(own + ".weight");
+        for (const TensorPtr& part : isNeeded ? before.under(embedding) : std::span<const TensorPtr>()) {
+            Tensor copy = *part;
+            copy.name = own + part->name.substr(embedding.size());
+            surgery.addCopy(part, std::move(copy));
+        }
+    }
+}
+
 void addImpliedHead(Surgery& surgery, const std::string& embedding)
 {
     const Checkpoint& before = surgery.before();
-    std::string head = impliedHead(before);
-    if (const std::size_t inner = embedding.find("language_model.model."); inner != std::string::npos) {
-        head = embedding.substr(0, inner) + "language_model." + head;
-    }
+    const std::string head = impliedHead(before);
     for (const TensorPtr& part : before.under(embedding)) {
         Tensor copy = *part;
         copy.name = head + part->name.substr(embedding.size());
@@ -83,7 +119,7 @@ void addImpliedHead(Surgery& surgery, const std::string& embedding)
     }
     // BERT's head shares its bias with the module around it.
     if (const auto bias = before.under(std::string(parentKey(head)) + ".bias");
-        !bias.empty() && !before.find(head + ".bias") && head.ends_with("decoder")) {
+        !bias.empty() && !before.find(head + ".bias") && head.ends_with(".decoder")) {
         surgery.addCopy(bias.front(), reshaped(*bias.front(), head + ".bias", bias.front()->shape,
                                                [&] { return bias.front()->data; }));
     }
@@ -122,13 +158,15 @@ void untie(Surgery& surgery)
             }
         }
     }
-    const bool addsHead = isImplied && head.empty() && !embedding.empty();
+    const bool addsHead = isImplied && head.empty() && (!embedding.empty() || before.ties.empty());
     if (addsHead) {
+        requireKnownTies(before, embedding);
         addImpliedHead(surgery, embedding);
     } else if (before.ties.empty() && (!isImplied || head.empty() || !before.config())) {
         throwNothingToDo("Nothing is tied: no tensors share their values, and the config implies no output head.",
                          "There is no need for this step.");
     }
+    addSharedEmbeddings(surgery, embedding, aliases);
     std::erase_if(surgery.after().metadata, [&](const MetadataEntry& entry) { return aliases.contains(entry.key); });
     surgery.after().ties.clear();
     if (addsHead || !head.empty()) {
@@ -183,7 +221,7 @@ void tieHead(Surgery& surgery, bool force)
     declareTie(surgery, true);
     for (const TensorPtr& part : head.empty() ? std::span<const TensorPtr>() : before.under(head)) {
         const auto kept = before.under(embedding + part->name.substr(head.size()));
-        if (lastSegment(part->name) == "bias") {
+        if (lastSegment(part->name) == "bias" || parentKey(part->name) != head) {
             continue;
         }
         if (kept.empty()) {

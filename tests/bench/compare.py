@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Prints the time of each job, its ratio to another tool's, and its peak memory.
 
-Usage: compare.py [keys|data|SCHEME]... Needs GNU time; for `keys`, safetensors and numpy; for q8_0 and q4_0, llama.cpp.
+Usage: compare.py [keys|window|data|SCHEME]...
+Needs GNU time; safetensors and numpy for `keys` and `window`; and llama.cpp to compare q8_0 and q4_0 with.
 """
 
 from __future__ import annotations
@@ -35,6 +36,16 @@ def compare_keys(scratch: Path) -> None:
     compare("open 920,000 tensors, against 92,000", [CLI, "info", large], [CLI, "info", many], scratch)
 
 
+def compare_window(scratch: Path) -> None:
+    bench = CLI.parents[1] / "tests/window_bench"
+    for per_shard in (575, 5750):
+        many = write_experts(scratch / f"many{per_shard}", per_shard)
+        wrapped = write_experts(scratch / f"wrapped{per_shard}", per_shard, "module.")
+        listing: Command = [sys.executable, "-c", LIST_WITH_SAFETENSORS, many]
+        compare(f"paint {160 * per_shard:,} tensors, against listing them", [bench, many], listing, scratch)
+        print(run([bench, many, wrapped]).decode(), flush=True)
+
+
 def compare_data(scratch: Path) -> None:
     model, other, out = write_llama(scratch / "model"), write_llama(scratch / "other", 10), scratch / "out"
     jobs: dict[str, Command] = {
@@ -66,12 +77,12 @@ def compare_scheme(scheme: str, scratch: Path) -> None:
 
 
 def main() -> None:
-    for job in sys.argv[1:] or ["keys", "data", *SCHEMES]:
+    for job in sys.argv[1:] or ["keys", "window", "data", *SCHEMES]:
         with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
             if job in SCHEMES:
                 compare_scheme(job, Path(name))
             else:
-                {"keys": compare_keys, "data": compare_data}[job](Path(name))
+                {"keys": compare_keys, "window": compare_window, "data": compare_data}[job](Path(name))
 
 
 if __name__ == "__main__":

@@ -52,6 +52,51 @@ private Q_SLOTS:
         QCOMPARE(valuesOf(*edited(gpt2, "{'op': 'untie'}"), "lm_head.weight"), noise({4, 2}, "wte").values);
     }
 
+    void untyingSuppliesEveryNameOfTheClassOrRefuses()
+    {
+        const auto untied = [](const Names& stored, const std::string& type, const std::string& model) {
+            const std::string config = R"({"model_type": ")" + type + R"(", "architectures": [")" + model + R"("]})";
+            return namesOf(*edited(checkpointOf(pairsNamed(stored), config), "{'op': 'untie'}"));
+        };
+        QCOMPARE(untied({"roberta.word_embeddings.weight", "lm_head.bias", "lm_head.dense.weight"}, "roberta",
+                        "RobertaForMaskedLM"),
+                 (Names{"lm_head.bias", "lm_head.decoder.bias", "lm_head.decoder.weight", "lm_head.dense.weight",
+                        "roberta.word_embeddings.weight"}));
+        QCOMPARE(
+            untied({"model.shared.weight", "model.encoder.x"}, "marian", "MarianMTModel"),
+            (Names{"lm_head.weight", "model.encoder.embed_tokens.weight", "model.encoder.x", "model.shared.weight"}));
+        VERIFY_REFUSED(untied({"word_embeddings.weight"}, "newbert", "NewBertForMaskedLM"), "newbert");
+    }
+
+    void stepsSpareWhatWasNotMeant()
+    {
+        const CheckpointPtr before = open({{"shared.weight", {{2, 1}, {1, 3}}},
+                                           {"final_logits_bias", {{1, 2}, {4, 6}}},
+                                           {"optimizer.exp_avg_sq", {{1}, {1e-12F}}}},
+                                          R"({"vocab_size": 2})");
+        QCOMPARE(valuesOf(*edited(before, "{'op': 'cast', 'dtype': 'F16'}"), "optimizer.exp_avg_sq").at(0) > 0, true);
+        QCOMPARE(valuesOf(*edited(before, "{'op': 'resize', 'match': 'shared.*', 'rows': 3}"), "final_logits_bias"),
+                 (Floats{4, 6, 5}));
+        VERIFY_REFUSED(edited(before, "{'op': 'set-config', 'key': 'vocab_size.x', 'value': 1}"), "not an object");
+    }
+
+    void squareConv1dWeightsAreTransposedWithTheRest()
+    {
+        const CheckpointPtr left =
+            open({{"h.0.c_fc.weight", noise({2, 3}, "a")}, {"h.0.c_proj.weight", noise({2, 2}, "b")}});
+        const CheckpointPtr right = edited(left, "{'op': 'transpose', 'match': '**'}");
+        QVERIFY(contentsOf(*applyRecipe(fixesIn(suggestFor(diffCheckpoints(left, right))), left).checkpoint) ==
+                contentsOf(*right));
+    }
+
+    void renamingRotaryWeightsIsOnlyPossible()
+    {
+        const Diff diff = diffCheckpoints(checkpointOf(pairsNamed({"l.0.wq.weight", "l.0.n.weight"})),
+                                          checkpointOf(pairsNamed({"l.0.q_proj.weight", "l.0.n.weight"})));
+        QCOMPARE(diff.rules.at(0).confidence, Confidence::Possible);
+        VERIFY_CONTAINS(diff.rules[0].reason, "rows");
+    }
+
     void tyingWhatDiffersNeedsForce()
     {
         const CheckpointPtr llama = open(wideLlama(), wideLlamaConfig());

@@ -78,6 +78,14 @@ private Q_SLOTS:
         QVERIFY(std::isinf(compareValues(*dataOf({{1}, {1}}), *dataOf({{1}, {NAN}})).maxAbs));
     }
 
+    void comparesLargeIntegersExactly()
+    {
+        const auto number = [](std::uint64_t value) {
+            return plainData(DType::named("I64"), {1}, memorySource("n", littleEndian(value, 8)), 0);
+        };
+        QCOMPARE(compareValues(*number((1ULL << 62) + 1), *number((1ULL << 62) + 4)).maxAbs, 3.0);
+    }
+
     void comparesThroughRenamesAndQuantization()
     {
         const CheckpointPtr plain = openCheckpoint(writeArrays(m_scratch / "plain", wideLlama(2), wideLlamaConfig(2)));

@@ -1,22 +1,56 @@
 """Edited real models give what the real libraries give."""
 
+import contextlib
+
 import peft
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 from tools import apply, cli, download, load
+from transformers.models.auto import modeling_auto
 
 TOKENS = torch.arange(100, 116)[None]
 
 
-@pytest.mark.parametrize("name", ["openai-community/gpt2", "google-t5/t5-small"])
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "google-t5/t5-small", "FacebookAI/roberta-base"])
 def test_untying_keeps_the_logits(name, scratch):
     cli("untie", download(name), "-o", scratch / "untied")
     (tied, _), (untied, report) = load(download(name)), load(scratch / "untied")
     assert not report["missing_keys"]
-    assert untied.lm_head.weight.data_ptr() != untied.get_input_embeddings().weight.data_ptr()
+    assert untied.get_output_embeddings().weight.data_ptr() != untied.get_input_embeddings().weight.data_ptr()
     inputs = {"input_ids": TOKENS} | ({"decoder_input_ids": TOKENS} if "t5" in name else {})
     torch.testing.assert_close(untied(**inputs).logits, tied(**inputs).logits, rtol=1e-5, atol=1e-4)
+
+
+def tied_models():
+    """Each class with a language head that transformers can build from its default config, without weights."""
+    for kind in ("CAUSAL_LM", "MASKED_LM", "SEQ_TO_SEQ_CAUSAL_LM", "SPEECH_SEQ_2_SEQ", "IMAGE_TEXT_TO_TEXT"):
+        for name in getattr(modeling_auto, f"MODEL_FOR_{kind}_MAPPING_NAMES").values():
+            with contextlib.suppress(Exception), torch.device("meta"):
+                config = getattr(transformers, name).config_class(architectures=[name])
+                config.tie_word_embeddings = config.get_text_config(decoder=True).tie_word_embeddings = True
+                model = getattr(transformers, name)(config)
+                model.tie_weights()
+                yield model
+
+
+def test_untying_any_class_gives_all_its_names_or_refuses(scratch):
+    outcomes = {}
+    for model in tied_models():
+        stored = dict(model.named_parameters())
+        every = dict(model.named_parameters(remove_duplicate=False))
+        folder = scratch / type(model).__name__
+        model.config.save_pretrained(folder)
+        save_file({name: torch.zeros(1, 1) for name in stored}, folder / "model.safetensors")
+        try:
+            cli("untie", folder, "--in-place")
+            outcomes[folder.name] = sorted(load_file(folder / "model.safetensors").keys() ^ every.keys())[:3]
+        except AssertionError:
+            outcomes[folder.name] = None
+    assert {name: wrong for name, wrong in outcomes.items() if wrong} == {}
+    print(f"untied {list(outcomes.values()).count([])} of {len(outcomes)}")
+    assert list(outcomes.values()).count([]) > 0.8 * len(outcomes)
 
 
 @pytest.mark.parametrize(

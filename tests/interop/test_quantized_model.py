@@ -60,7 +60,10 @@ def test_transformers_with_two_schemes(scratch):
 
 @pytest.mark.parametrize("scheme", ["mlx-4bit", "mlx-8bit", "mlx-mxfp4", "mixed_4_6", "oq4-like"])
 def test_mlx_lm(scheme, scratch):
+    import mlx.core
     import mlx_lm
+
+    mlx.core.disable_compile()  # On the CPU, that needs the very compiler that MLX was built with.
 
     assert "Paris" in mlx_lm.generate(*mlx_lm.load(str(quantized(scratch, scheme))), PROMPT, max_tokens=10)
 

@@ -178,7 +178,7 @@ void QuantizeDialog::refresh()
 
 void QuantizeDialog::showPreview(QuantizePreview preview)
 {
-    m_preview = std::make_shared<QuantizePreview>(std::move(preview));
+    m_preview = shareLarge(std::move(preview));
     m_model->setRows(m_preview->rows.size(),
                      [shared = m_preview](std::size_t row, int column) { return quantizedCell(*shared, row, column); });
     const auto plain = static_cast<std::size_t>(std::ranges::count(m_preview->rows, "", &QuantizePreview::Row::scheme));

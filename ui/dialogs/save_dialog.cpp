@@ -125,7 +125,7 @@ void SaveDialog::showPlan(SavePlan plan)
                       (plan.isInPlace ? tr(". All files change, or none.") : tr(". The original is not changed.")));
     m_save->setText(plan.isInPlace ? tr("Save in place") : tr("Save"));
     setRole(m_status, "");
-    m_plan = std::make_shared<SavePlan>(std::move(plan));
+    m_plan = shareLarge(std::move(plan));
     m_save->setEnabled(!m_saving.isRunning());
 }
 

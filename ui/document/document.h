@@ -3,7 +3,10 @@
 #include "shardwright/edit/recipe.h"
 #include "shardwright/ui/document/job.h"
 
+#include <QTimer>
 #include <QUndoStack>
+
+#include <deque>
 
 namespace shardwright::ui {
 
@@ -33,32 +36,58 @@ public:
     QUndoStack& undoStack() { return m_undoStack; }
 
     /// Runs the steps in the background, and adds them as one thing to undo. Emits `changed` or `failed`.
-    void apply(Recipe steps);
+    void apply(const Recipe& steps);
     /// Takes one step out of the list, and runs the others again.
     void removeStep(std::size_t index);
 
     /// Opens what is at `path` now in place of the checkpoint, and forgets all steps. Emits `changed` or `failed`.
     void reopen(const Path& path);
 
+    /// Whether its files have been seen to change since they were opened.
+    bool isStale() const { return m_isStale; }
+    /// Opens the files again, and runs the steps on them. If that fails, everything stays as it is.
+    void reload();
+
 Q_SIGNALS:
     void changed();
+    void staleChanged();
     void modifiedChanged();
     void failed(const shardwright::Problem& problem);
 
 private:
+    /// A place in the undo history. Its checkpoint may have been let go, and is then made again from the steps.
+    struct Version {
+        std::weak_ptr<const Checkpoint> checkpoint;
+
+        std::vector<AppliedStep> steps;
+    };
     struct State {
         CheckpointPtr checkpoint;
         std::vector<AppliedStep> steps;
     };
     class Change;
 
-    void run(State base, Recipe steps, const QString& text);
+    static State withSteps(State state, const Recipe& steps, const Monitor& monitor);
+    /// Calls `done` with the result of the steps on that version.
+    void run(const Version& base, const Recipe& steps, std::function<void(State)> done);
+    void push(const State& state, const QString& text);
+    void goTo(const Version& version);
+    void show(State state);
+    void openAgain(const Path& path, Recipe steps);
+    void watchFiles();
 
     CheckpointPtr m_opened;
     State m_state;
+    /// Where the undo stack is. `m_state` lags behind while it is being made again.
+    Version m_version;
+    /// The states before this one, as many as memory allows, so that most undos are instant.
+    std::deque<CheckpointPtr> m_recent;
+    bool m_isStale = false;
     QUndoStack m_undoStack;
+    QTimer m_watchTimer;
     Job m_job;
     Job m_reopening;
+    Job m_watching;
 };
 
 using DocumentPtr = std::shared_ptr<Document>;

@@ -1,7 +1,9 @@
 #include "shardwright/ui/document/job.h"
 
+#include <QCoreApplication>
 #include <QFutureWatcher>
 #include <QFutureWatcherBase>
+#include <QThread>
 #include <QThreadPool>
 #include <QTimer>
 #include <QtConcurrentRun>
@@ -23,6 +25,14 @@ struct Job::Run {
     Delivery delivery;
     Problem problem;
 };
+
+void releaseInBackground(std::shared_ptr<const void> value)
+{
+    if (const QCoreApplication* application = QCoreApplication::instance();
+        application && application->thread() == QThread::currentThread()) {
+        QThreadPool::globalInstance()->start([last = std::move(value)]() mutable { last.reset(); });
+    }
+}
 
 Job::Job(QObject* parent) : QObject(parent)
 {
@@ -70,6 +80,7 @@ void Job::run(std::function<Delivery(const Monitor&)> work)
     connect(watcher, &QFutureWatcherBase::finished, this, [this, watcher, run] {
         watcher->deleteLater();
         if (run != m_current) {
+            releaseInBackground(std::make_shared<Delivery>(std::move(run->delivery)));
             return;
         }
         abandon();

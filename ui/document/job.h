@@ -8,6 +8,23 @@
 
 namespace shardwright::ui {
 
+/// Lets go of something on a worker.
+void releaseInBackground(std::shared_ptr<const void> value);
+
+/// The same value, which whoever holds it last frees on a worker. Freeing a million tensors would stall the window.
+template <class Value>
+std::shared_ptr<Value> freedInBackground(std::shared_ptr<Value> value)
+{
+    Value* const address = value.get();
+    return {address, [owner = std::move(value)](Value*) mutable { releaseInBackground(std::move(owner)); }};
+}
+
+template <class Value>
+std::shared_ptr<Value> shareLarge(Value value)
+{
+    return freedInBackground(std::make_shared<Value>(std::move(value)));
+}
+
 /// Runs one piece of work at a time off the GUI thread. Starting another cancels the first and drops its result, and so
 /// does destroying the job. The work must own all that it uses.
 class Job : public QObject {

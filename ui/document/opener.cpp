@@ -52,7 +52,7 @@ void Opener::startNext()
         [paths = request.paths](const Monitor& monitor) {
             std::vector<CheckpointPtr> checkpoints;
             for (const Path& path : paths()) {
-                requireReadable(*checkpoints.emplace_back(openCheckpoint(path, monitor)));
+                requireReadable(*checkpoints.emplace_back(freedInBackground(openCheckpoint(path, monitor))));
             }
             return checkpoints;
         },

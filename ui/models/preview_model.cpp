@@ -1,5 +1,7 @@
 #include "shardwright/ui/models/preview_model.h"
 
+#include "shardwright/ui/document/job.h"
+
 #include <fmt/format.h>
 
 namespace shardwright::ui {
@@ -55,7 +57,7 @@ PreviewModel::PreviewModel(QObject* parent)
 
 void PreviewModel::setChanges(std::vector<KeyChange> changes)
 {
-    const auto shared = std::make_shared<const std::vector<KeyChange>>(std::move(changes));
+    const auto shared = shareLarge(std::move(changes));
     setRows(shared->size(), [shared](std::size_t row, int column) { return changeCell((*shared)[row], column); });
 }
 

@@ -174,7 +174,7 @@ void BrowsePage::refreshOverview()
         [checkpoint = documents().front()->current(), scan = m_scan,
          modules = colors().series.size()](const Monitor& monitor) {
             std::vector<Diagnosis> found = checkHealth(*checkpoint, monitor);
-            return Overview{summarize(*checkpoint), std::make_shared<ShardLayout>(layOutShards(checkpoint, modules)),
+            return Overview{summarize(*checkpoint), shareLarge(layOutShards(checkpoint, modules)),
                             scan ? checkValues(*scan, std::move(found), monitor) : std::move(found)};
         },
         [this](Overview overview) { showOverview(std::move(overview)); });
@@ -185,7 +185,7 @@ void BrowsePage::scan()
     m_scanJob.start([checkpoint = documents().front()->current()](
                         const Monitor& monitor) { return scanValues(checkpoint, {}, monitor); },
                     [this](ValueScan result) {
-                        m_scan = std::make_shared<ValueScan>(std::move(result));
+                        m_scan = shareLarge(std::move(result));
                         m_changeTabs->setCurrentWidget(m_findings);
                         rebuildTree();
                         refreshOverview();
@@ -224,7 +224,7 @@ void BrowsePage::showTree(TensorTree tree)
         m_view->setColumnHidden(static_cast<int>(column), !isScanned);
     }
     m_view->setShowsMatches(tree.positions.size() != all);
-    m_model->setTree(std::make_shared<TensorTree>(std::move(tree)));
+    m_model->setTree(shareLarge(std::move(tree)));
     showSelection();
     if (const auto wanted = std::exchange(m_wanted, std::nullopt)) {
         reveal(*wanted);

@@ -203,7 +203,7 @@ void ComparePage::compare()
         [left = documents().front()->current(), right = documents().back()->current(),
          readsValues = m_values->isChecked()](const Monitor& monitor) {
             Diff keys = diffCheckpoints(left, right, monitor);
-            const auto diff = std::make_shared<const Diff>(readsValues ? withValues(keys, monitor) : std::move(keys));
+            const auto diff = shareLarge(readsValues ? withValues(keys, monitor) : std::move(keys));
             return Comparison{diff, suggestFor(*diff, monitor), mapByLayer(diff->values)};
         },
         [this](Comparison comparison) { showComparison(std::move(comparison)); });
@@ -271,7 +271,7 @@ void ComparePage::rebuildTree()
     m_treeJob.start([diff = m_diff, options](const Monitor& monitor) { return buildDiffTree(diff, options, monitor); },
                     [this](DiffTree tree) {
                         m_view->setShowsMatches(tree.positions.size() != tree.diff->rows.size());
-                        m_model->setTree(std::make_shared<DiffTree>(std::move(tree)));
+                        m_model->setTree(shareLarge(std::move(tree)));
                     });
 }
 

@@ -205,7 +205,7 @@ void ExplainPage::explainLog()
         [text = m_log->log(), checkpoint = documents().empty() ? nullptr : documents().front()->opened()](
             const Monitor& monitor) { return explain(readLoaderLog(text.toStdString()), checkpoint.get(), monitor); },
         [this](Explanation answer) {
-            m_answer = std::make_shared<Explanation>(std::move(answer));
+            m_answer = shareLarge(std::move(answer));
             showAnswer();
         });
 }

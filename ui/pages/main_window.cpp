@@ -38,6 +38,7 @@ MainWindow::MainWindow() : m_menus(new MainMenus(this)), m_topBar(makeTopBar())
     QVBoxLayout* inner = makeColumn(body, {cardGap, cardGap, cardGap, cardGap}, cardGap);
     inner->addWidget(new ProgressStrip(m_opener.job(), tr("Opening…")));
     inner->addWidget(m_banner);
+    inner->addWidget(m_staleBanner);
     inner->addWidget(m_stack, 1);
     auto* central = new QWidget;
     QVBoxLayout* outer = makeColumn(central, {}, 0);
@@ -199,7 +200,26 @@ void MainWindow::refresh()
     }
     m_topBar->setVisible(page != nullptr);
     m_menus->setPage(page);
+    offerReloading();
     setWindowTitle(page ? page->title().replace("[*]", "[*][*]") + " — Shardwright" : "Shardwright");
+}
+
+void MainWindow::offerReloading()
+{
+    const std::vector<DocumentPtr> documents = currentPage() ? currentPage()->documents() : std::vector<DocumentPtr>();
+    const auto stale = std::ranges::find_if(documents, &Document::isStale);
+    if (stale == documents.end()) {
+        m_staleBanner->hide();
+        return;
+    }
+    m_staleBanner->showInfo(
+        tr("The files of %1 have changed since they were opened.%2")
+            .arg((*stale)->name(), (*stale)->steps().empty() ? QString() : tr(" Reloading keeps the pending changes.")),
+        tr("Reload"), [weak = std::weak_ptr(*stale)] {
+            if (const DocumentPtr document = weak.lock()) {
+                document->reload();
+            }
+        });
 }
 
 void MainWindow::run(Command command)

@@ -49,12 +49,14 @@ private:
     void addPage(Page* page);
     void closePage(Page* page);
     void refresh();
+    void offerReloading();
     /// Calls `proceed` at once if no changes would be lost, and otherwise once the user agrees.
     void confirmClosing(const QList<Page*>& closing, const std::function<void()>& proceed);
 
     QTabBar* m_tabs = new QTabBar;
     QStackedWidget* m_stack = new QStackedWidget;
     Banner* m_banner = new Banner("banner");
+    Banner* m_staleBanner = new Banner("stale");
     Opener m_opener;
     DocumentCommands m_commands{this, m_banner};
     MainMenus* m_menus;

@@ -20,6 +20,7 @@ void Page::setDocuments(std::vector<DocumentPtr> documents)
     m_documents = std::move(documents);
     for (const DocumentPtr& document : m_documents) {
         connect(document.get(), &Document::modifiedChanged, this, &Page::changed);
+        connect(document.get(), &Document::staleChanged, this, &Page::changed);
         connect(document.get(), &Document::failed, this, &Page::failed);
     }
     Q_EMIT changed();

@@ -1,6 +1,7 @@
 #include "shardwright/analysis/internal/causes.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
+#include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/drop.h"
 #include "shardwright/keys/key.h"
 #include "shardwright/keys/key_tree.h"
@@ -264,6 +265,14 @@ void findTiedHead(Leftovers& left)
                         absent.front()),
         .remedy = "Set tie_word_embeddings in the config, or store a copy under each name. If the model was not "
                   "trained with a tied head, the head is lost, and a copy will not bring it back."};
+    const Config* config = left.sides.checkpoint ? left.sides.checkpoint->config() : nullptr;
+    if (config && !tiesEmbeddings(*config).value_or(true)) {
+        cause.message =
+            fmt::format("{} is not stored, as if it were tied to the embedding, but the config says that it is not.",
+                        absent.front());
+        cause.remedy = "If the model was trained with a tied head, set tie_word_embeddings in the config. If not, the "
+                       "head is lost: copy it from a complete checkpoint.";
+    }
     addEvidence(cause, "missing", absent);
     left.causes.push_back(std::move(cause));
 }

@@ -310,9 +310,23 @@ private:
                 transposed.insert(transposed.end(), shape == *key.shape ? 1 : 0, key.name);
             }
         }
+        // GPT-2's square Conv1D weights are transposed with the others, though their shapes cannot show it.
+        const auto isOfConv1d = [](std::string_view name) {
+            return lastSegment(name) == "weight" &&
+                   vocabulary::isListed("conv1d_modules", lastSegment(parentKey(name)));
+        };
+        const bool areConv1d = !transposed.empty() && std::ranges::all_of(transposed, isOfConv1d);
+        for (const TensorPtr& tensor : areConv1d ? m_shortfall.checkpoint->tensors : std::span<const TensorPtr>()) {
+            if (const Shape shape = tensor->shape.value_or(Shape());
+                isOfConv1d(tensor->name) && shape.size() == 2 && shape[0] == shape[1]) {
+                transposed.emplace_back(tensor->name);
+            }
+        }
         if (!transposed.empty()) {
             offer(FoundEdit::Kind::Transpose, "Transpose " + countOf(transposed.size(), "tensor"),
-                  "Their last two axes are exchanged. Square weights show no such sign, and may need it too.",
+                  areConv1d
+                      ? "They are Conv1D weights on one side, and Linears on the other."
+                      : "Their last two axes are exchanged. Square weights show no such sign, and may need it too.",
                   [&] { return Recipe{transposeStep(foldKeys(transposed))}; });
         }
         for (const auto& resize : byRows) {

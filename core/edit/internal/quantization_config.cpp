@@ -31,17 +31,19 @@ std::vector<std::string> plainLinears(Surgery& surgery, const std::vector<std::s
 {
     const std::unordered_set<std::string_view> quantized(modules.begin(), modules.end());
     std::vector<std::string> plain;
+    const std::string head = impliedHead(surgery.before());
     bool hasHead = false;
     for (const TensorPtr& tensor : surgery.before().tensors) {
         const std::string_view module = parentKey(tensor->name);
-        hasHead = hasHead || isOutputHead(std::string(module) + ".weight");
+        hasHead = hasHead || (lastSegment(tensor->name) != "bias" &&
+                              (module == head || isOutputHead(std::string(module) + ".weight")));
         if (lastSegment(tensor->name) == "weight" && knownShape(*tensor).size() == 2 && !quantized.contains(module) &&
             !surgery.weightOf(*tensor) && !isEmbeddingTable(tensor->name)) {
             plain.emplace_back(module);
         }
     }
     if (!hasHead) {
-        plain.push_back(impliedHead(surgery.before()));
+        plain.push_back(head);
     }
     return plain;
 }

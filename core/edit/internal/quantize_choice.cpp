@@ -60,6 +60,12 @@ std::string whyImpossible(const Checkpoint& checkpoint, const Tensor& tensor, co
     if (isRouter(tensor.name) && checkpoint.find(std::string(parentKey(tensor.name)) + ".e_score_correction_bias")) {
         return "a router that is no Linear";
     }
+    if (!takesAll && isRouter(tensor.name) && modelTypeOf(checkpoint) == "gpt_oss") {
+        return "a router that is no Linear";
+    }
+    if (!takesAll && tensor.name.ends_with("DenseReluDense.wo.weight")) {
+        return "T5 reads this weight directly, and keeps it in F32";
+    }
     const Config* config = checkpoint.config();
     if (!takesAll && (checkpoint.tieOf(tensor.name) ||
                       (isOutputHead(tensor.name) && config && tiesEmbeddings(*config).value_or(false)))) {

@@ -1,0 +1,93 @@
+#include "shardwright/analysis/statistics.h"
+#include "shardwright/base/internal/posix.h"
+#include "shardwright/base/units.h"
+#include "support/numbers.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <locale>
+
+namespace shardwright::test {
+
+class SurroundingsTest : public QObject {
+    Q_OBJECT
+
+    static constexpr auto second = "model-00002-of-00002.safetensors";
+
+private Q_SLOTS:
+    void aShardThatChangesWhileOpenStopsTheSave()
+    {
+        namespace fs = std::filesystem;
+        for (const auto& change : std::vector<std::function<void(const Path&)>>{
+                 [](const Path& file) { fs::remove(file); }, [](const Path& file) { fs::resize_file(file, 20); },
+                 [](const Path& file) {
+                     fs::rename(writeFile(file.parent_path() / "x", safetensorsOf(pairsNamed({"x"}))), file);
+                 }}) {
+            const Scratch scratch;
+            const CheckpointPtr model = openCheckpoint(writeModel(scratch / "model", llamaShapes(), 2));
+            closeIdleFiles(); // As with more shards than descriptors.
+            change(scratch / "model" / second);
+            QVERIFY(hasChangedOnDisk(*model));
+            VERIFY_REFUSED(saved(model, {.target = scratch / "out"}), second);
+            QVERIFY(!fs::exists(scratch / "out") && scanValues(model).entries.back().fault);
+        }
+    }
+
+    void aPipeOrALoopInPlaceOfAFileIsNamed()
+    {
+        for (const char* name : {second, "config.json", "model.safetensors.index.json", "tokenizer.json"}) {
+            for (const bool isPipe : {true, false}) {
+                const Scratch scratch;
+                const Path file = writeModel(scratch / "model", llamaShapes(), 2) / name;
+                std::filesystem::remove(file);
+                QCOMPARE(isPipe ? ::mkfifo(file.c_str(), 0600) : ::symlink(name, file.c_str()), 0);
+                VERIFY_REFUSED(openCheckpoint(file), name);
+                const std::string error =
+                    errorOf([&] { saved(openCheckpoint(scratch / "model"), {.target = scratch / "out"}); });
+                QVERIFY2(contains(error, name) || (error == "no error" && std::string_view(name) != second),
+                         error.c_str());
+            }
+        }
+    }
+
+    void aFolderWithoutPermissionsIsNamed()
+    {
+        const Scratch scratch;
+        const Path folder = writeModel(scratch / "model", llamaShapes());
+        const CheckpointPtr renamed = edited(openCheckpoint(folder), "{'op': 'rename', 'from': '**', 'to': 'x.**'}");
+        // Root ignores permissions.
+        const uid_t user = ::geteuid();
+        ::chmod(scratch.root().c_str(), 0755);
+        ::chmod(folder.c_str(), 0555);
+        const bool isDemoted = user != 0 || ::seteuid(65534) == 0;
+        const std::string inPlace = errorOf([&] { saved(renamed, {.inPlace = true}); });
+        const bool isRestored =
+            ::seteuid(user) == 0 && ::chmod(folder.c_str(), 0) == 0 && (user != 0 || ::seteuid(65534) == 0);
+        const std::string opening = errorOf([&] { openCheckpoint(folder); });
+        QVERIFY(::seteuid(user) == 0 && ::chmod(folder.c_str(), 0755) == 0);
+        if (!isDemoted || !isRestored) {
+            QSKIP("This process cannot give up root's rights.");
+        }
+        VERIFY_CONTAINS(inPlace, "Permission denied");
+        VERIFY_CONTAINS(opening, "Permission denied");
+    }
+
+    void decimalCommasChangeNothing()
+    {
+        struct Commas : std::numpunct<char> {
+            char do_decimal_point() const override { return ','; }
+        };
+        const std::locale before = std::locale::global(std::locale(std::locale(), new Commas));
+        const std::string text = formatBytes(1500) + formatValue(0.5) +
+                                 recipeJson(stepsOf("{'op': 'set-config', 'key': 'a', 'value': 0.25}"));
+        std::locale::global(before);
+        QVERIFY2(contains(text, "1.50 kB0.5") && contains(text, "0.25"), text.c_str());
+    }
+};
+
+REGISTER_TEST(SurroundingsTest)
+
+} // namespace shardwright::test
+
+#include "surroundings_test.moc"
