@@ -81,7 +81,7 @@ void requireKnownTies(const Checkpoint& checkpoint, const std::string& embedding
         checkpoint.config() ? checkpoint.config()->strings("architectures") : std::vector<std::string>();
     const bool isEncoder = std::ranges::any_of(
         classes, [](const std::string& name) { return name.ends_with("MaskedLM") || name.ends_with("PreTraining"); });
-    if (vocabulary::isListed("ties_more_than_a_head", type) || embedding.empty() ||
+    if (vocabulary::isListed("unusual_ties", type) || embedding.empty() ||
         (isEncoder && vocabulary::lookUp("head_of_model", type).empty())) {
         throw Error({.code = ErrorCode::Unsupported,
                      .cause = fmt::format(

@@ -25,9 +25,8 @@ private Q_SLOTS:
         std::seed_seq sequence{1};
         std::mt19937 random(sequence);
         for (const std::string& seed : target.seeds()) {
-            // Some have no weights, which only the last thing that a target tries minds.
             const std::string error = errorOf([&] { target.run(seed); });
-            QVERIFY2(error == "no error" || name == "index" || name == "pattern", error.c_str());
+            QVERIFY2(error == "no error" || name == "pattern", error.c_str()); // Some of those are only filters.
             for (int round = 0; round < 20; ++round) {
                 std::string damaged = seed;
                 damaged[random() % damaged.size()] = static_cast<char>(random());

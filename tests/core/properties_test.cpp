@@ -47,7 +47,7 @@ private Q_SLOTS:
             const Scratch scratch;
             const std::string format = *rc::gen::element<std::string>("safetensors", "torch", "gguf", "mlc");
             const bool isPlain = format == "safetensors" || format == "torch";
-            const Arrays arrays = anyArrays(isPlain ? 0 : 1, isPlain ? 0 : 1);
+            const Arrays arrays = anyArrays(isPlain ? 0 : 2, isPlain ? 0 : 1);
             const Path source =
                 format == "gguf" ? writeGguf(scratch / "in.gguf", arrays) : writeArrays(scratch / "in", arrays);
             const std::string dtype =

@@ -55,7 +55,8 @@ private Q_SLOTS:
     void untyingSuppliesEveryNameOfTheClassOrRefuses()
     {
         const auto untied = [](const Names& stored, const std::string& type, const std::string& model) {
-            const std::string config = R"({"model_type": ")" + type + R"(", "architectures": [")" + model + R"("]})";
+            std::string config = "{'model_type': '" + type + "', 'architectures': ['" + model + "']}";
+            std::ranges::replace(config, '\'', '\"');
             return namesOf(*edited(checkpointOf(pairsNamed(stored), config), "{'op': 'untie'}"));
         };
         QCOMPARE(untied({"roberta.word_embeddings.weight", "lm_head.bias", "lm_head.dense.weight"}, "roberta",

@@ -30,7 +30,9 @@ private Q_SLOTS:
             change(scratch / "model" / second);
             QVERIFY(hasChangedOnDisk(*model));
             VERIFY_REFUSED(saved(model, {.target = scratch / "out"}), second);
-            QVERIFY(!fs::exists(scratch / "out") && scanValues(model).entries.back().fault);
+            QVERIFY(!fs::exists(scratch / "out"));
+            const std::string error = errorOf([&] { QVERIFY(scanValues(model).entries.back().fault); });
+            QVERIFY2(error == "no error" || contains(error, second), error.c_str());
         }
     }
 

@@ -46,7 +46,7 @@ void use(const CheckpointPtr& checkpoint)
     writeOutline(*checkpoint, checkpoint->tensors);
     readValues(*checkpoint);
     const Scratch scratch;
-    planSave(*checkpoint, {.target = scratch / "out", .format = usualFormat(*checkpoint)});
+    errorOf([&] { planSave(*checkpoint, {.target = scratch / "out", .format = usualFormat(*checkpoint)}); });
 }
 
 void openFiles(const Members& files)

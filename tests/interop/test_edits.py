@@ -25,6 +25,7 @@ def test_untying_keeps_the_logits(name, scratch):
 
 def tied_models():
     """Each class with a language head that transformers can build from its default config, without weights."""
+    models = []
     for kind in ("CAUSAL_LM", "MASKED_LM", "SEQ_TO_SEQ_CAUSAL_LM", "SPEECH_SEQ_2_SEQ", "IMAGE_TEXT_TO_TEXT"):
         for name in getattr(modeling_auto, f"MODEL_FOR_{kind}_MAPPING_NAMES").values():
             with contextlib.suppress(Exception), torch.device("meta"):
@@ -32,7 +33,8 @@ def tied_models():
                 config.tie_word_embeddings = config.get_text_config(decoder=True).tie_word_embeddings = True
                 model = getattr(transformers, name)(config)
                 model.tie_weights()
-                yield model
+                models.append(model)
+    return models
 
 
 def test_untying_any_class_gives_all_its_names_or_refuses(scratch):
@@ -48,8 +50,8 @@ def test_untying_any_class_gives_all_its_names_or_refuses(scratch):
             outcomes[folder.name] = sorted(load_file(folder / "model.safetensors").keys() ^ every.keys())[:3]
         except AssertionError:
             outcomes[folder.name] = None
-    assert {name: wrong for name, wrong in outcomes.items() if wrong} == {}
     print(f"untied {list(outcomes.values()).count([])} of {len(outcomes)}")
+    assert not (faults := {name: wrong for name, wrong in outcomes.items() if wrong}), str(faults)
     assert list(outcomes.values()).count([]) > 0.8 * len(outcomes)
 
 
