@@ -1,3 +1,4 @@
+find_package(CURL 7.85 REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(hwy REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
@@ -9,13 +10,22 @@ pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 
 set(json nlohmann_json::nlohmann_json)
 
+if(SHARDWRIGHT_PORTABLE)
+    set(platform internal/platform/portable.cpp)
+else()
+    set(platform internal/platform/files_posix.cpp internal/platform/in_place_posix.cpp)
+endif()
+
 # From the bottom up. Headers in an internal/ folder are not part of the library's interface.
 shardwright_layer(base USES fmt::fmt ${json} simdjson::simdjson TBB::tbb SOURCES
-    byte_reader.cpp byte_source.cpp error.cpp files.cpp files_posix.cpp in_place_posix.cpp journal.cpp monitor.cpp
-    memory.cpp parallel.cpp text.cpp units.cpp
-    internal/json.cpp)
+    byte_reader.cpp byte_source.cpp environment.cpp error.cpp files.cpp journal.cpp memory.cpp monitor.cpp parallel.cpp
+    text.cpp units.cpp internal/json.cpp ${platform})
 
-shardwright_layer(keys ABOVE base USES fmt::fmt ${json} PkgConfig::re2 SOURCES
+shardwright_layer(storage ABOVE base USES fmt::fmt ${json} CURL::libcurl SOURCES
+    hub_address.cpp storage.cpp internal/http.cpp internal/hub_client.cpp internal/hub_file.cpp
+    internal/hub_repository.cpp internal/hub_settings.cpp internal/read_ahead.cpp internal/url.cpp)
+
+shardwright_layer(keys ABOVE storage USES fmt::fmt ${json} PkgConfig::re2 SOURCES
     key.cpp key_tree.cpp pattern.cpp rename_rule.cpp vocabulary.cpp internal/pattern_syntax.cpp)
 
 shardwright_layer(checkpoint ABOVE keys USES ${json} TBB::tbb SOURCES
@@ -82,6 +92,7 @@ shardwright_layer(analysis ABOVE save USES fmt::fmt OpenSSL::Crypto PkgConfig::r
 
 add_library(shardwright_core INTERFACE)
 add_library(Shardwright::core ALIAS shardwright_core)
+set_target_properties(shardwright_core PROPERTIES EXPORT_NAME core)
 target_link_libraries(shardwright_core INTERFACE shardwright_analysis)
 
 # The vocabulary is compiled in, so that the programs need no files beside them.

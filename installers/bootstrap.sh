@@ -12,6 +12,7 @@ Usage: installers/bootstrap.sh COMMAND
   run [PATH [OTHER]]   build, and open the window
   test                 build, and run the tests; needs no display
   build                build both programs into build/release/bin/
+  package              build the .deb packages and the command line's archive into build/release/packages/
 
 Each first installs the packages that are missing, where there is apt.
 END
@@ -22,7 +23,8 @@ list_requirements() {
 There is no apt here, so nothing was installed. With your package manager, install:
   a C++20 compiler, CMake 3.25, Ninja and pkg-config
   Qt 6.4 or later (Widgets, Svg, Concurrent, Test)
-  nlohmann-json, simdjson, oneTBB, RE2, zlib, OpenSSL, CLI11, fmt and, for the tests, RapidCheck
+  nlohmann-json, simdjson, Eigen, Highway, oneTBB, RE2, zlib, OpenSSL, libcurl, CLI11 and fmt
+  for the tests, Qt Network and RapidCheck
 Then run this again.
 END
 }
@@ -57,7 +59,15 @@ test)
     exec ctest --preset release --parallel 2
     ;;
 build)
-    build shardwright shardwright-cli
+    build shardwright shardwright-cli shardwright_reference
+    ;;
+package)
+    install_missing dpkg-dev file
+    build shardwright shardwright-cli shardwright_reference
+    rm -rf "$root/build/release/packages"
+    (cd "$root/build/release" && cpack >/dev/null && rm -r packages/_CPack_Packages)
+    "$root/installers/archive.sh" "$root/build/release"
+    ls "$root"/build/release/packages/*
     ;;
 -h | --help)
     usage

@@ -1,13 +1,13 @@
-find_package(Qt6 6.4 REQUIRED COMPONENTS Test)
+find_package(Qt6 6.4 REQUIRED COMPONENTS Network Test)
 find_package(hwy REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(ZLIB REQUIRED)
 set(CMAKE_AUTOMOC ON)
 
-add_library(shardwright_test_support STATIC support/containers.cpp support/fixtures.cpp support/numbers.cpp
-    support/registry.cpp)
+add_library(shardwright_test_support STATIC support/containers.cpp support/fixtures.cpp support/mock_hub.cpp
+    support/numbers.cpp support/registry.cpp)
 target_include_directories(shardwright_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(shardwright_test_support PUBLIC Shardwright::core Qt6::Test fmt::fmt PRIVATE ZLIB::ZLIB)
+target_link_libraries(shardwright_test_support PUBLIC Shardwright::core Qt6::Test fmt::fmt PRIVATE Qt6::Network ZLIB::ZLIB)
 target_compile_definitions(shardwright_test_support PUBLIC QT_NO_KEYWORDS FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 add_library(shardwright_fuzz_targets STATIC fuzz/seeds.cpp fuzz/targets.cpp)
@@ -25,6 +25,10 @@ elseif(NOT MSVC)
         target_compile_options(${target} PRIVATE -O0)
     endforeach()
 endif()
+
+# Compiled here so that they stay correct. The installed library builds the first, and SHARDWRIGHT_PORTABLE the second.
+add_library(shardwright_elsewhere OBJECT ../installers/example/match_keys.cpp ../core/base/internal/platform/portable.cpp)
+target_link_libraries(shardwright_elsewhere PRIVATE Shardwright::core)
 
 # One program for a folder of tests, and one CTest test for each FOLDER/NAME_test.cpp in it.
 function(shardwright_tests folder)
@@ -45,15 +49,16 @@ endfunction()
 
 shardwright_tests(core SOURCES support/console_main.cpp USES shardwright_fuzz_targets rapidcheck hwy::hwy NAMES
     text pattern key_tree tensor_data safetensors torch containers open health edit save inference
-    loader_log explain surgery lora writers kernels quantize values properties any_bytes surroundings)
-if(CMAKE_SYSTEM_NAME STREQUAL Linux)
-    shardwright_tests(disk SOURCES support/console_main.cpp support/faults.cpp USES ${CMAKE_DL_LIBS} NAMES in_place)
+    loader_log explain surgery lora writers kernels quantize values properties any_bytes hub)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT SHARDWRIGHT_PORTABLE)
+    shardwright_tests(disk SOURCES support/console_main.cpp support/faults.cpp USES ${CMAKE_DL_LIBS} NAMES
+        in_place surroundings)
 endif()
 shardwright_tests(cli SOURCES support/console_main.cpp USES shardwright_commands NAMES commands)
 
 if(SHARDWRIGHT_GUI)
     shardwright_tests(ui SOURCES support/window_main.cpp support/driver.cpp USES shardwright_pages NAMES
-        models main_job browse findings shell explain editing value_views changing_files)
+        models main_job browse findings shell explain editing value_views changing_files remote palette)
     # Not a test: tests/bench/compare.py runs it.
     add_executable(window_bench bench/window_bench.cpp support/driver.cpp)
     target_link_libraries(window_bench PRIVATE shardwright_test_support shardwright_pages)

@@ -25,8 +25,8 @@ shardwright_ui_layer(widgets ABOVE models SOURCES
     shard_panel.cpp suggestion_row.cpp summary_strip.cpp)
 
 shardwright_ui_layer(dialogs ABOVE widgets SOURCES
-    compare_dialog.cpp drop_dialog.cpp edit_dialog.cpp path_prompts.cpp rename_dialog.cpp save_dialog.cpp
-    quantize_dialog.cpp save_questions.cpp step_dialogs.cpp step_form.cpp values_dialog.cpp)
+    command_palette.cpp compare_dialog.cpp drop_dialog.cpp edit_dialog.cpp hub_dialog.cpp path_prompts.cpp
+    rename_dialog.cpp save_dialog.cpp quantize_dialog.cpp save_questions.cpp step_dialogs.cpp step_form.cpp values_dialog.cpp)
 
 shardwright_ui_layer(pages ABOVE dialogs SOURCES
     browse_page.cpp compare_page.cpp document_commands.cpp explain_page.cpp main_menus.cpp main_window.cpp node_actions.cpp page.cpp

@@ -36,7 +36,7 @@ std::ostream& Console::errors()
 std::string Console::readInput(const std::string& path, std::uint64_t limit)
 {
     if (path != "-") {
-        return openFile(path)->readAll(limit);
+        return openSource(path)->readAll(limit);
     }
     std::ostringstream bytes;
     bytes << m_in.rdbuf();

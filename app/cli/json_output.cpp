@@ -22,6 +22,7 @@ OrderedJson infoJson(const Checkpoint& checkpoint)
                      {"bytes", orNull(summary.bytes)},
                      {"quantization", summary.quantization},
                      {"bits_per_weight", orNull(summary.bitsPerWeight())},
+                     {"commit", orNull(checkpoint.visit.commit)},
                      {"adapter", nullptr},
                      {"dtypes", OrderedJson::array()},
                      {"shards", OrderedJson::array()}};

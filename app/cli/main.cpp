@@ -1,7 +1,6 @@
 #include "program.h"
+#include "shardwright/base/environment.h"
 #include "shardwright/base/memory.h"
-
-#include <unistd.h>
 
 #include <csignal>
 #include <iostream>
@@ -17,19 +16,26 @@ extern "C" void onInterrupt(int number)
     (void)std::signal(number, SIG_DFL);
 }
 
+void cancelOn(int number)
+{
+    if (std::signal(number, onInterrupt) == SIG_IGN) { // Under nohup, or in the background.
+        (void)std::signal(number, SIG_IGN);
+    }
+}
+
 } // namespace
 
 int main(int argc, char** argv)
 {
     shardwright::keepFreedMemory();
-    shardwright::cli::Console console(std::cin, std::cout, std::cerr, ::isatty(STDERR_FILENO) != 0);
+    shardwright::cli::Console console(std::cin, std::cout, std::cerr, shardwright::errorsGoToTerminal());
     interruptible = &console.monitor();
-    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-        if (std::signal(number, onInterrupt) == SIG_IGN) { // Under nohup, or in the background.
-            (void)std::signal(number, SIG_IGN);
-        }
-    }
+    cancelOn(SIGINT);
+    cancelOn(SIGTERM);
+#ifdef SIGHUP
+    cancelOn(SIGHUP);
     (void)std::signal(SIGXFSZ, SIG_IGN); // A file size limit then fails the write, as a full disk does.
+#endif
     // Unlike returning, this does not destroy the console and the checkpoints that it holds.
     std::exit(shardwright::cli::run({argv + 1, argv + argc}, console)); // NOLINT(concurrency-mt-unsafe)
 }

@@ -1,6 +1,7 @@
 #include "program.h"
 
 #include "command.h"
+#include "reference.h"
 #include "shardwright/base/text.h"
 
 #include <CLI/CLI.hpp>
@@ -40,6 +41,28 @@ constexpr const char* programFooter = R"(Fix a checkpoint whose keys do not matc
 'shardwright-cli COMMAND --help' explains one command.
 Exit status: 0 done; 1 differences or faults found; 2 it could not be done.)";
 
+std::vector<CommandSummary> summariesOf(const CLI::App& app)
+{
+    std::vector<CommandSummary> summaries;
+    for (const CLI::App* command : app.get_subcommands({})) {
+        CommandSummary summary{command->get_name(), command->get_description(), {}, command->get_footer()};
+        for (const CLI::Option* option : command->get_options()) {
+            OptionSummary& entry = summary.options.emplace_back(OptionSummary{.help = option->get_description()});
+            for (const std::string& name : option->get_snames()) {
+                entry.names.push_back("-" + name);
+            }
+            for (const std::string& name : option->get_lnames()) {
+                entry.names.push_back("--" + name);
+            }
+            if (option->get_expected_min() > 0) {
+                entry.placeholder = entry.names.empty() ? option->get_name() : option->get_type_name();
+            }
+        }
+        summaries.push_back(std::move(summary));
+    }
+    return summaries;
+}
+
 } // namespace
 
 void Arguments::positional(const std::string& name, std::string& value, const std::string& help)
@@ -78,7 +101,7 @@ void Arguments::footer(const std::string& text)
 
 void Arguments::path(std::string& value)
 {
-    positional("PATH", value, "A model folder, a weights file, an index, a key list or an outline");
+    positional("PATH", value, "A model folder, a weights file, an index, a key list, an outline, or hf://owner/repo");
 }
 
 void Arguments::json(bool& value)
@@ -98,11 +121,23 @@ int run(std::vector<std::string> arguments, Console& console)
         commands.emplace_back(command, entry.declare(declared));
     }
     app.footer(programFooter);
+    std::string shell;
+    bool wantsManual = false;
+    app.add_option("--completion", shell, "Print the completions for bash, zsh or fish")
+        ->type_name("SHELL")
+        ->check(CLI::IsMember({"bash", "zsh", "fish"}).description(""));
+    app.add_flag("--manual-page", wantsManual, "Print the manual page, as roff");
     try {
         std::ranges::reverse(arguments); // CLI11 takes them from the back.
         app.parse(arguments);
+        if (wantsManual || !shell.empty()) {
+            console.out() << (wantsManual ? manualPage(summariesOf(app)) : completionScript(summariesOf(app), shell));
+            console.finish();
+            return exitDone;
+        }
         for (const auto& [command, action] : commands) {
             if (command->parsed()) {
+                const Monitor::Scope scope(console.monitor());
                 const int status = action(console);
                 console.finish();
                 return status;

@@ -63,6 +63,7 @@ void printInfo(std::ostream& out, const Checkpoint& checkpoint)
         }
     };
     add("Name", checkpoint.name);
+    add("Commit", checkpoint.visit.commit);
     add("Format", summary.format);
     add("Architecture", summary.architecture);
     if (const auto& adapter = summary.adapter) {

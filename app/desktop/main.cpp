@@ -15,20 +15,19 @@ int main(int argc, char** argv)
     QApplication::setOrganizationName("Shardwright");
     QApplication::setApplicationName("Shardwright");
     QApplication::setApplicationVersion(SHARDWRIGHT_VERSION);
+    QApplication::setDesktopFileName("org.shardwright.Shardwright");
     QApplication::setWindowIcon(applicationIcon());
 
     QCommandLineParser parser;
     parser.setApplicationDescription("Inspect, compare and fix ML checkpoints without loading them.");
     parser.addHelpOption();
     parser.addVersionOption();
-    parser.addPositionalArgument("PATH", "A model folder, a weights file, an index, a key list or an outline.",
-                                 "[PATH");
-    parser.addPositionalArgument("OTHER", "A reference to compare it with.", "[OTHER]]");
+    parser.addPositionalArgument(
+        "PATH",
+        "A model folder, a weights file, an index, a key list, an outline or hf://owner/repo. Two are compared.",
+        "[PATH...]");
     parser.process(application);
     const QStringList paths = parser.positionalArguments();
-    if (paths.size() > 2) {
-        parser.showHelp(2);
-    }
 
     applyTheme(settings::theme());
     MainWindow window;

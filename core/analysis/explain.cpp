@@ -193,8 +193,8 @@ void addEdits(std::vector<Cause>& causes, const Explanation& answer, const logs:
     Shortfall shortfall{.isWhole = answer.log.missing.extent == LoggedKeys::Extent::Whole};
     try {
         shortfall.checkpoint = applyRecipe(answer.recipe(), checkpointIn(sides), monitor).checkpoint;
-    } catch (const Error&) {
-        monitor.throwIfCancelled();
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
         return; // Applying the renames will tell the user why.
     }
     std::deque<std::string> names;

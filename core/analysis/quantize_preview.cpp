@@ -57,7 +57,8 @@ std::optional<double> errorOfSample(const DataPtr& weight, const Scheme& scheme,
             stored.tensors.push_back(
                 std::make_shared<Tensor>(tensorOf(fmt::format("w.{}", part.ending), inMemory(*part.data))));
         }
-    } catch (const Error&) {
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
         return std::numeric_limits<double>::infinity();
     }
     sortTensors(stored.tensors);

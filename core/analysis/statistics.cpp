@@ -147,7 +147,8 @@ ValueScan scanValues(CheckpointPtr checkpoint, std::span<const std::string> patt
             entry.statistics =
                 entry.tensor.values ? std::optional(readStatistics(*entry.tensor.values, progress)) : std::nullopt;
         } catch (const Error& error) {
-            if (error.code() == ErrorCode::Cancelled || error.code() == ErrorCode::SourceChanged) {
+            rethrowUnlessDamage(error);
+            if (error.code() == ErrorCode::SourceChanged) {
                 throw;
             }
             entry.fault = error.problem();

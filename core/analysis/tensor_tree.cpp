@@ -26,10 +26,6 @@ void addTotals(NodeTotals& sum, const NodeTotals& part)
     sum.firstShard = std::min(sum.firstShard, part.firstShard);
     sum.lastShard = std::max(sum.lastShard, part.lastShard);
     sum.edited += part.edited;
-    if (part.values) {
-        sum.values = sum.values.value_or(Statistics());
-        sum.values->merge(*part.values);
-    }
 }
 
 /// Marks the parts of each weight, and the node above them if that is their module.
@@ -60,31 +56,48 @@ void markWeights(TensorTree& tree)
 }
 
 /// What a scan's column sorts by. Tensors without values come first.
-double scannedFigure(const NodeTotals& totals, SortKey key)
+double scannedFigure(const std::optional<Statistics>& scanned, SortKey key)
 {
-    const Statistics values = totals.values.value_or(Statistics());
+    const Statistics values = scanned.value_or(Statistics());
     const std::array figures{values.deviation(), values.peak(),
                              static_cast<double>(values.zeros) / static_cast<double>(values.count()),
-                             totals.values ? static_cast<double>(values.nan + values.inf) : -1};
+                             scanned ? static_cast<double>(values.nan + values.inf) : -1};
     const double figure = figures.at(static_cast<std::size_t>(key) - static_cast<std::size_t>(SortKey::Deviation));
     return std::isnan(figure) ? -1 : figure;
 }
 
-void sumTotals(TensorTree& tree, const ValueScan* scan)
+void sumStatistics(TensorTree& tree, const ValueScan& scan)
+{
+    std::unordered_map<const Tensor*, const std::optional<Statistics>*> scanned;
+    for (const ValueScan::Entry& entry : scan.entries) {
+        scanned.emplace(entry.tensor.stored.get(), &entry.statistics);
+    }
+    tree.statistics.resize(tree.keys.size());
+    const auto add = [&](KeyTree::NodeId node, const std::optional<Statistics>& part) {
+        if (std::optional<Statistics>& sum = tree.statistics[node]; part) {
+            sum.emplace(sum.value_or(Statistics())).merge(*part);
+        }
+    };
+    for (std::uint32_t key = 0; key < tree.positions.size(); ++key) {
+        if (const auto found = scanned.find(&tree.tensor(key)); found != scanned.end()) {
+            add(tree.keys.leafOf(key), *found->second);
+        }
+    }
+    for (auto node = static_cast<KeyTree::NodeId>(tree.keys.size() - 1); node != KeyTree::root; --node) {
+        add(tree.keys.parent(node), tree.statistics[node]);
+    }
+}
+
+void sumTotals(TensorTree& tree)
 {
     const std::vector<MaybeSize> parameters = parameterCounts(*tree.checkpoint, tree.weights);
-    std::unordered_map<const Tensor*, std::optional<Statistics>> scanned;
-    for (const ValueScan::Entry& entry : scan ? std::span(scan->entries) : std::span<const ValueScan::Entry>()) {
-        scanned.emplace(entry.tensor.stored.get(), entry.statistics);
-    }
     tree.totals.resize(tree.keys.size());
     for (std::uint32_t key = 0; key < tree.positions.size(); ++key) {
         const Tensor& tensor = tree.tensor(key);
         addTotals(tree.totals[tree.keys.leafOf(key)],
                   {1, wasRenamed(tensor) ? 1U : 0U, parameters[tree.positions[key]], tensor.bytes(), tensor.dtype,
                    tensor.shard.value_or(UINT32_MAX), tensor.shard.value_or(0),
-                   tensor.original && tensor.original->data != tensor.data ? 1U : 0U, std::nullopt,
-                   scanned.contains(&tensor) ? scanned.at(&tensor) : std::nullopt});
+                   tensor.original && tensor.original->data != tensor.data ? 1U : 0U});
     }
     for (auto node = static_cast<KeyTree::NodeId>(tree.keys.size() - 1); node != KeyTree::root; --node) {
         addTotals(tree.totals[tree.keys.parent(node)], tree.totals[node]);
@@ -113,7 +126,7 @@ bool sortsBefore(const TensorTree& tree, SortKey key, KeyTree::NodeId a, KeyTree
     case SortKey::Name:
         break;
     default:
-        return scannedFigure(x, key) < scannedFigure(y, key);
+        return scannedFigure(tree.statisticsAt(a), key) < scannedFigure(tree.statisticsAt(b), key);
     }
     return a < b; // Siblings are numbered in natural order.
 }
@@ -183,7 +196,10 @@ TensorTree buildTensorTree(CheckpointPtr checkpoint, const TreeOptions& options,
     tree.keys = KeyTree(names, signatures, options.layout);
     monitor.throwIfCancelled();
     tree.weights = findQuantized(*tree.checkpoint);
-    sumTotals(tree, options.scan.get());
+    sumTotals(tree);
+    if (options.scan) {
+        sumStatistics(tree, *options.scan);
+    }
     markWeights(tree);
     if (options.sortKey != SortKey::Name || options.descending) {
         tree.keys.sortSiblings([&](KeyTree::NodeId a, KeyTree::NodeId b) {

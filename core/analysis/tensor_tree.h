@@ -23,8 +23,6 @@ struct NodeTotals {
     std::uint32_t edited = 0;
     /// Set for a quantized weight's parts, and for the module that holds them: a position in the tree's `weights`.
     std::optional<std::uint32_t> weight;
-    /// Set once the values are scanned.
-    std::optional<Statistics> values;
 };
 
 enum class SortKey : std::uint8_t { Name, Shape, DType, Parameters, Bytes, Shard, Deviation, Peak, Zeros, NotFinite };
@@ -47,6 +45,13 @@ struct TensorTree {
     /// One for each node.
     std::vector<NodeTotals> totals;
     std::vector<QuantizedWeight> weights;
+    /// One for each node once the values are scanned, and until then none.
+    std::vector<std::optional<Statistics>> statistics;
+
+    std::optional<Statistics> statisticsAt(KeyTree::NodeId node) const
+    {
+        return statistics.empty() ? std::nullopt : statistics[node];
+    }
 
     /// The weight that the tensor is a part of. Null if it is plain.
     const QuantizedWeight* weightOf(std::uint32_t key) const;

@@ -28,6 +28,9 @@ public:
     /// Everything. Throws if that is more than `limit`.
     std::string readAll(std::uint64_t limit) const;
 
+    /// A hint that a few bytes at each offset are about to be read, which a slow source can fetch all at once.
+    virtual void expectReads(std::span<const std::uint64_t> /*offsets*/, std::uint64_t /*bytes*/) const {}
+
 private:
     /// The range lies inside the source and is not empty.
     virtual void readInside(std::uint64_t offset, std::span<std::byte> out) const = 0;

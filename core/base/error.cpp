@@ -23,6 +23,13 @@ Error::Error(Problem problem)
 {
 }
 
+void rethrowUnlessDamage(const Error& error)
+{
+    if (error.code() == ErrorCode::Cancelled || error.code() == ErrorCode::Network) {
+        throw Error(error);
+    }
+}
+
 Problem currentProblem()
 {
     try {

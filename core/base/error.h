@@ -24,6 +24,7 @@ enum class ErrorCode {
     Cancelled,
     Busy,        ///< Another save is under way.
     Interrupted, ///< A save was cut short, and the folder needs to be recovered.
+    Network,     ///< The Hub cannot be reached, or refuses.
 };
 
 /// What went wrong, where, and what the user can do about it. `file`, `tensor` and `remedy` may be empty.
@@ -49,6 +50,9 @@ public:
 private:
     std::shared_ptr<const Problem> m_problem; // Shared, so that copying the exception cannot throw.
 };
+
+/// For code that takes an error as damage to a file and goes on: throws again one that says nothing about the file.
+void rethrowUnlessDamage(const Error& error);
 
 /// Describes the exception being handled, whatever its type. Call it only inside a `catch` block.
 Problem currentProblem();

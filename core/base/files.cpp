@@ -9,6 +9,17 @@ namespace shardwright {
 
 namespace fs = std::filesystem;
 
+void OutputFile::copyThroughMemory(std::uint64_t offset, const ByteRange& from)
+{
+    constexpr std::uint64_t blockBytes = 512ULL << 10;
+    std::vector<std::byte> block(std::min(blockBytes, from.size));
+    for (std::uint64_t done = 0; done < from.size; done += blockBytes) {
+        const auto part = std::span(block).first(std::min(blockBytes, from.size - done));
+        from.source->read(from.offset + done, part);
+        write(offset + done, part);
+    }
+}
+
 Path makeUniqueFolder(const Path& parent, const std::string& prefix)
 {
     std::random_device random;

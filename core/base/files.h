@@ -8,7 +8,7 @@
 #include <memory>
 #include <span>
 
-/// The seam to the operating system. files_posix.cpp implements it.
+/// The seam to the operating system. internal/platform/ implements it.
 namespace shardwright {
 
 using Path = std::filesystem::path;
@@ -33,11 +33,12 @@ public:
     void sync();
 
 private:
-    void startWriteback(std::uint64_t size);
+    struct Native;
+
+    void copyThroughMemory(std::uint64_t offset, const ByteRange& from);
 
     std::string m_name;
-    int m_descriptor = -1;
-    std::atomic<std::uint64_t> m_written = 0;
+    std::unique_ptr<Native> m_native;
 };
 
 /// Makes the folder's entries durable.

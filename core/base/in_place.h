@@ -2,7 +2,7 @@
 
 #include "shardwright/base/files.h"
 
-/// What a save in place needs of the operating system. in_place_posix.cpp implements it.
+/// What a save in place needs of the operating system. internal/platform/ implements it.
 namespace shardwright {
 
 /// Keeps other saves out of a folder. It ends with the process, however that ends.
@@ -17,7 +17,7 @@ public:
     static bool isHeld(const Path& folder);
 
 private:
-    int m_descriptor;
+    [[maybe_unused]] int m_descriptor;
 };
 
 /// A file whose start is rewritten, while no other name leads to it and nobody else has it open.
@@ -40,7 +40,7 @@ public:
 
 private:
     std::string m_name;
-    int m_descriptor;
+    [[maybe_unused]] int m_descriptor;
 };
 
 } // namespace shardwright

@@ -18,5 +18,8 @@ inline constexpr std::size_t pickleTextBytes = 16'384; // What is kept of a long
 inline constexpr std::uint64_t ggufItems = 32'000'000;
 inline constexpr std::uint64_t logBytes = 256'000'000;
 inline constexpr std::size_t loggedKeys = 2'000'000; // With folded ranges expanded.
+inline constexpr std::size_t hubFiles = 1'000'000;
+inline constexpr std::size_t hubPages = 2'000;
+inline constexpr std::uint64_t unrangedBytes = 2'000'000'000; // A file copied from a server that ignores Range.
 
 } // namespace shardwright::limits

@@ -6,4 +6,7 @@ namespace shardwright {
 /// in again takes several times as long as the arithmetic.
 void keepFreedMemory();
 
+/// Gives what has been freed back to the system. It takes a moment, so it is for after freeing a great deal.
+void returnFreedMemory();
+
 } // namespace shardwright

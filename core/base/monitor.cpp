@@ -2,7 +2,28 @@
 
 #include "shardwright/base/error.h"
 
+#include <utility>
+
 namespace shardwright {
+
+namespace {
+
+thread_local const Monitor* currentMonitor = nullptr;
+
+} // namespace
+
+Monitor::Scope::Scope(const Monitor& monitor) : m_outer(std::exchange(currentMonitor, &monitor)) {}
+
+Monitor::Scope::~Scope()
+{
+    currentMonitor = m_outer;
+}
+
+const Monitor& Monitor::current()
+{
+    static const Monitor none;
+    return currentMonitor ? *currentMonitor : none;
+}
 
 void Monitor::throwIfCancelled() const
 {

@@ -31,6 +31,22 @@ public:
     /// Tells the listener, then throws if the operation was cancelled.
     void report(const Progress& progress) const;
 
+    /// Makes a monitor the current one of this thread, and of the parallel loops that it starts. A read that waits
+    /// for the network is given no monitor, and heeds that one.
+    class Scope {
+    public:
+        explicit Scope(const Monitor& monitor);
+        Scope(const Scope&) = delete;
+        Scope& operator=(const Scope&) = delete;
+        ~Scope();
+
+    private:
+        const Monitor* m_outer;
+    };
+
+    /// Outside any scope, one that is never cancelled.
+    static const Monitor& current();
+
 private:
     std::shared_ptr<std::atomic<bool>> m_cancelled = std::make_shared<std::atomic<bool>>(false);
     Listener m_listener;

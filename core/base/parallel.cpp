@@ -1,10 +1,13 @@
 #include "shardwright/base/parallel.h"
 
+#include "shardwright/base/monitor.h"
+
 #include <tbb/global_control.h>
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 
 #include <algorithm>
+#include <atomic>
 #include <future>
 
 namespace shardwright {
@@ -40,13 +43,42 @@ void parallelFor(std::size_t count, const std::function<void(std::size_t)>& work
     if (count == 1) {
         work(0);
     } else if (count > 1) {
-        spread(count, work);
+        spread(count, [&work, &monitor = Monitor::current()](std::size_t index) {
+            const Monitor::Scope scope(monitor);
+            work(index);
+        });
     }
+}
+
+void waitInParallel(std::size_t count, const std::function<void(std::size_t)>& work)
+{
+    constexpr std::size_t mostThreads = 16;
+    std::atomic<std::size_t> next = 0;
+    const auto takeTurns = [&, &monitor = Monitor::current()] {
+        const Monitor::Scope scope(monitor);
+        try {
+            for (std::size_t index = next++; index < count; index = next++) {
+                work(index);
+            }
+        } catch (...) {
+            next = count;
+            throw;
+        }
+    };
+    std::vector<std::future<void>> threads;
+    while (threads.size() < std::min(count, mostThreads)) {
+        threads.push_back(std::async(std::launch::async, takeTurns));
+    }
+    std::ranges::for_each(threads, [](std::future<void>& thread) { thread.get(); });
 }
 
 void withAtMostThreads(int threads, const std::function<void()>& work)
 {
-    tbb::task_arena(std::min(threads, tbb::this_task_arena::max_concurrency())).execute(work);
+    tbb::task_arena(std::min(threads, tbb::this_task_arena::max_concurrency()))
+        .execute([&work, &monitor = Monitor::current()] {
+            const Monitor::Scope scope(monitor);
+            work();
+        });
 }
 
 } // namespace shardwright

@@ -5,6 +5,7 @@
 #include "shardwright/checkpoint/config.h"
 #include "shardwright/checkpoint/finding.h"
 #include "shardwright/checkpoint/tensor.h"
+#include "shardwright/storage/storage.h"
 
 namespace shardwright {
 
@@ -95,6 +96,8 @@ struct Checkpoint {
     std::uint64_t openedFilesStamp = 0;
     /// Side files that a step has made configs of.
     std::vector<std::string> adoptedFiles;
+    /// For one on the Hub, the commit that is read.
+    HubVisit visit;
 
     /// Null if there is none.
     const Tensor* find(std::string_view tensorName) const;

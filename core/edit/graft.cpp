@@ -111,13 +111,13 @@ void graft(Surgery& surgery, const Path& path, std::span<const std::string> matc
 
 StepPtr graftStep(const Path& source, std::vector<std::string> match, bool optional)
 {
-    OrderedJson fields{{"op", "graft"}, {"source", absolutePath(source).string()}};
+    OrderedJson fields{{"op", "graft"}, {"source", locate(source).string()}};
     putPatterns(fields, "match", match);
     std::string description = fmt::format("Copy {} from {}", match.empty() ? "everything" : listSome(match, 2),
-                                          absolutePath(source).filename().string());
+                                          locate(source).filename().string());
     return surgeryStep(
         std::move(description), std::move(fields), optional,
-        [path = absolutePath(source), match = std::move(match)](Surgery& surgery) { graft(surgery, path, match); });
+        [path = locate(source), match = std::move(match)](Surgery& surgery) { graft(surgery, path, match); });
 }
 
 StepPtr readGraftStep(StepFields& fields)

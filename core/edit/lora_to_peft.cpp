@@ -96,7 +96,7 @@ void loraToPeft(Surgery& surgery, const Path& path)
 
 StepPtr loraToPeftStep(const Path& base)
 {
-    const Path path = absolutePath(base);
+    const Path path = locate(base);
     return surgeryStep("Convert to a PEFT adapter for " + path.filename().string(),
                        {{"op", "lora-to-peft"}, {"base", path.string()}}, false,
                        [path](Surgery& surgery) { loraToPeft(surgery, path); });

@@ -329,7 +329,7 @@ void mergeLora(Surgery& surgery, const Path& path, double scale)
 
 StepPtr mergeLoraStep(const Path& adapter, double scale)
 {
-    const Path path = absolutePath(adapter);
+    const Path path = locate(adapter);
     return surgeryStep(fmt::format("Merge the adapter {}{}", path.filename().string(),
                                    scale == 1 ? "" : fmt::format(" × {:g}", scale)),
                        {{"op", "merge-lora"}, {"adapter", path.string()}, {"scale", scale}}, false,

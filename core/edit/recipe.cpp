@@ -133,7 +133,7 @@ Recipe parseRecipe(std::string bytes, const std::string& file)
 
 Recipe loadRecipe(const Path& path)
 {
-    return parseRecipe(openFile(path)->readAll(limits::configBytes), path.string());
+    return parseRecipe(openSource(path)->readAll(limits::configBytes), path.string());
 }
 
 std::string recipeJson(const Recipe& recipe)
@@ -191,7 +191,7 @@ std::vector<KeyChange> previewRecipe(const Recipe& recipe, const CheckpointPtr& 
 
 std::string recipeCommand(const Recipe& recipe, const Path& source, const Path& target)
 {
-    const std::string from = shellQuoted(absolutePath(source).string());
+    const std::string from = shellQuoted(locate(source).string());
     const std::string output = "-o " + shellQuoted(absolutePath(target).string());
     if (recipe.empty()) {
         return fmt::format("shardwright-cli convert {} {}", from, output);

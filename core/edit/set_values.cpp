@@ -38,11 +38,11 @@ Config configToEdit(const Checkpoint& checkpoint, const std::string& file)
     const bool isSideFile =
         std::ranges::any_of(checkpoint.sideFiles,
                             [&](const std::string& name) { return file == name || file.starts_with(name + "/"); }) &&
-        std::filesystem::exists(checkpoint.folder / file);
+        kindOf(checkpoint.folder / file) != PathKind::Missing;
     Config config =
         checkpoint.config(file)
             ? *checkpoint.config(file)
-            : Config(file, isSideFile ? openFile(checkpoint.folder / file)->readAll(limits::configBytes) : "{}\n");
+            : Config(file, isSideFile ? openSource(checkpoint.folder / file)->readAll(limits::configBytes) : "{}\n");
     if (!config.fault().empty()) {
         throw Error({.cause = config.fault(), .file = file, .remedy = "Correct the file first."});
     }

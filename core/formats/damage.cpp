@@ -122,7 +122,7 @@ SourcePtr addRawShard(Checkpoint& checkpoint, const Path& folder, const std::str
 {
     Finding finding;
     try {
-        SourcePtr source = openFile(folder / file);
+        SourcePtr source = openSource(folder / file);
         const std::string head = source->size() == needed ? "" : source->readHead(probeBytes);
         const bool isStandIn =
             !head.empty() && looksLikeText(head) && (isLfsPointer(decodeText(head)) || isWebPage(decodeText(head)));
@@ -132,6 +132,7 @@ SourcePtr addRawShard(Checkpoint& checkpoint, const Path& folder, const std::str
         }
         finding = isStandIn ? describeText(decodeText(head)) : truncatedFinding(source->size(), needed);
     } catch (const Error& error) {
+        rethrowUnlessDamage(error);
         finding = findingOf(error.problem());
     }
     checkpoint.shards.push_back({file, finding.id == "missing-shard" ? ShardState::Missing : ShardState::Damaged});

@@ -86,7 +86,7 @@ std::optional<Checkpoint> readTextFile(const Path& path, const ByteSource& sourc
 
 Checkpoint readEntryFile(const Path& path, const Monitor& monitor)
 {
-    const SourcePtr source = openFile(path);
+    const SourcePtr source = openSource(path);
     const std::string head = source->readHead(probeBytes);
     std::optional<Checkpoint> checkpoint;
     if (!head.empty() && !findFormat(head) && looksLikeText(head)) {
@@ -244,6 +244,9 @@ void noteLeftovers(Checkpoint& checkpoint)
 
 std::uint64_t stampOf(const Checkpoint& checkpoint)
 {
+    if (checkpoint.visit.hold) { // A commit never changes.
+        return std::hash<std::string>()(checkpoint.visit.commit);
+    }
     std::uint64_t stamp = 0;
     for (const std::string& file : checkpoint.openedFiles) {
         std::error_code missing;
@@ -270,17 +273,21 @@ void requireShortNames(const Checkpoint& checkpoint)
 
 CheckpointPtr openCheckpoint(const Path& path, const Monitor& monitor)
 {
-    Path origin = absolutePath(path);
-    std::error_code error;
+    const Monitor::Scope scope(monitor);
+    Path origin = locate(path);
+    HubVisit visit = beginVisit(origin);
     if ((origin.filename() == "config.json" || origin.filename() == "adapter_config.json") &&
-        fs::exists(origin, error)) {
+        kindOf(origin) != PathKind::Missing) {
         origin = origin.parent_path(); // Whoever picks a config means its model.
     }
-    const bool isFolder = fs::is_directory(origin, error);
-    auto interrupted = asInterrupted(origin, isFolder);
+    const bool isFolder = kindOf(origin) == PathKind::Folder;
+    auto interrupted = visit.hold ? std::nullopt : asInterrupted(origin, isFolder);
     Checkpoint checkpoint =
         interrupted ? std::move(*interrupted) : (isFolder ? openFolder(origin, monitor) : openOneFile(origin, monitor));
-    noteLeftovers(checkpoint);
+    if (!visit.hold) {
+        noteLeftovers(checkpoint);
+    }
+    checkpoint.visit = std::move(visit);
     checkpoint.origin = origin;
     checkpoint.openedFiles = filesOf(checkpoint);
     checkpoint.openedFilesStamp = stampOf(checkpoint);
@@ -307,7 +314,7 @@ void requireReadable(const Checkpoint& checkpoint)
     if (checkpoint.tensors.empty() && fault != checkpoint.findings.end()) {
         throw Error({.code = fault->id == "interrupted-save" ? ErrorCode::Interrupted : ErrorCode::BadInput,
                      .cause = fault->message,
-                     .file = absolutePath(checkpoint.folder / fault->file).string(),
+                     .file = locate(checkpoint.folder / fault->file).string(),
                      .remedy = fault->remedy});
     }
 }

@@ -5,8 +5,8 @@
 
 namespace shardwright {
 
-/// Opens a folder, a weights file, an index, a key list or an outline, reading headers only. A damaged or missing
-/// shard is a finding on the result. Throws if the path leads to nothing that could be a checkpoint.
+/// Opens a folder, a weights file, an index, a key list or an outline, here or on the Hub, reading headers only. A
+/// damaged or missing shard is a finding on the result. Throws if the path leads to nothing that could be a checkpoint.
 CheckpointPtr openCheckpoint(const Path& path, const Monitor& monitor = {});
 
 /// Whether any of the files that were read has another size or time now.

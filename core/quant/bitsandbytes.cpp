@@ -16,7 +16,8 @@ Config stateIn(const TensorPtr& tensor)
             const auto bytes = readStored<char>(*tensor->data, wholeTile(tensor->data->shape()));
             text.assign(bytes.begin(), bytes.end());
         }
-    } catch (const Error&) {
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
         text.clear(); // Whoever reads the values meets the same fault, and reports it.
     }
     return {tensor->name, text};

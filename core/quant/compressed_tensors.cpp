@@ -64,7 +64,8 @@ Shape declaredShape(const Module& module)
         return std::ranges::all_of(sizes, isSize)
                    ? Shape{static_cast<std::uint64_t>(sizes[0]), static_cast<std::uint64_t>(sizes[1])}
                    : Shape();
-    } catch (const Error&) {
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
         return {}; // Whoever reads the values meets the same fault, and reports it.
     }
 }

@@ -140,7 +140,7 @@ std::vector<std::string> save(const SavePlan& plan, const Monitor& monitor)
 
 void saveTextFile(const Path& path, std::string text)
 {
-    SavePlan plan{.target = absolutePath(path), .isSingleFile = true, .bytes = text.size()};
+    SavePlan plan{.target = localTarget(path), .isSingleFile = true, .bytes = text.size()};
     std::error_code error;
     plan.targetExists = fs::exists(plan.target, error);
     if (plan.targetExists && !contains(decodeText(openFile(plan.target)->readHead(4096)), "\"shardwright_") &&

@@ -39,7 +39,7 @@ void exportNpy(const Path& path, DataPtr values, const Monitor& monitor)
     text.append(alignment - 1 - (head.size() + 2 + text.size()) % alignment, ' ') += '\n';
     appendNumber(head, text.size(), 2);
 
-    SavePlan plan{.target = absolutePath(path), .isSingleFile = true, .targetExists = std::filesystem::exists(path)};
+    SavePlan plan{.target = localTarget(path), .isSingleFile = true, .targetExists = std::filesystem::exists(path)};
     PlannedFile& file = plan.files.emplace_back(plannedText(plan.target.filename().string(), head + text));
     file.tensors = {std::make_shared<Tensor>(tensorOf({}, values))};
     plan.bytes = file.bytes += file.tensors.front()->bytes().value_or(0);

@@ -74,7 +74,7 @@ SavePlan planSave(const Checkpoint& checkpoint, const SaveOptions& options)
             {.cause = options.inPlace ? "A save in place has no other target." : "There is no place to save to.",
              .remedy = "Name a new folder, or a file that ends in .safetensors, .pt or .gguf."});
     }
-    SavePlan plan{.target = options.inPlace ? checkpoint.folder : absolutePath(options.target),
+    SavePlan plan{.target = localTarget(options.inPlace ? checkpoint.folder : options.target),
                   .isInPlace = options.inPlace,
                   .checks = checkpoint.checks};
     plan.isSingleFile = !options.inPlace && isSingleFileTarget(plan.target);

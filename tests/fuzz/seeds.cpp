@@ -54,7 +54,7 @@ Names safetensors()
 
 Names index()
 {
-    return {withDoubleQuotes("Page {'metadata': {'total_size': 16}, 'weight_map': {'l.0.w': 'a.safetensors', 'x': "
+    return {withDoubleQuotes("Page\n{'metadata': {'total_size': 16}, 'weight_map': {'l.0.w': 'a.safetensors', 'x': "
                              "'a.safetensors', 'l.1.w': 'b.safetensors'}}"),
             "a.weight torch.Size([2, 3]) torch.float16\nb.weight [4]\n", "odict_keys(['a.b', 'a.c'])"};
 }

@@ -71,7 +71,9 @@ void safetensorsHeader(const std::string& input)
 
 void shardIndex(const std::string& input)
 {
-    openFiles({{"model.safetensors.index.json", input}, {"a.safetensors", safetensorsOf(pairsNamed({"l.0.w", "x"}))}});
+    // Under an index's name, a list of keys would be refused unread.
+    const char* name = contains(input, "{") ? "model.safetensors.index.json" : "keys.txt";
+    openFiles({{name, input}, {"a.safetensors", safetensorsOf(pairsNamed({"l.0.w", "x"}))}});
 }
 
 void pickleInArchive(const std::string& input)

@@ -45,7 +45,7 @@ QComboBox* CompareDialog::addSide(QVBoxLayout& column, const QString& caption, c
     field->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
     field->addItems(known);
     field->setCurrentIndex(-1);
-    field->lineEdit()->setPlaceholderText(tr("Type or paste a path, or pick one"));
+    field->lineEdit()->setPlaceholderText(tr("A path, hf://owner/repo, or a model page's address"));
     auto* label = new QLabel(caption);
     label->setBuddy(field);
 

@@ -72,12 +72,22 @@ void EditDialog::preview(const std::function<Recipe()>& makeSteps)
 EditDialog::Preview EditDialog::makePreview(const Recipe& steps, const CheckpointPtr& checkpoint,
                                             const Monitor& monitor)
 {
-    Preview result{previewRecipe(steps, checkpoint, monitor)};
+    Preview result;
+    std::exception_ptr refusal;
+    try { // First, so that its result is gone before the list of changes takes as much memory again.
+        result.notes = applyRecipe(steps, checkpoint, monitor).notes;
+    } catch (const Error& error) {
+        if (error.code() != ErrorCode::Collision) {
+            throw;
+        }
+        refusal = std::current_exception();
+    }
+    result.changes = previewRecipe(steps, checkpoint, monitor);
     // Collisions go to the top, where they are seen.
     result.collisions =
         result.changes.size() - std::ranges::stable_partition(result.changes, &KeyChange::collides).size();
-    if (result.collisions == 0) {
-        result.notes = applyRecipe(steps, checkpoint, monitor).notes;
+    if (refusal && result.collisions == 0) {
+        std::rethrow_exception(refusal);
     }
     std::size_t dropped = 0;
     std::size_t renamed = 0;

@@ -28,6 +28,7 @@ SaveQuestions::SaveQuestions(const Checkpoint& checkpoint, const std::string& fo
     auto* copy = new QRadioButton(tr("As a &copy"));
     copy->setChecked(true);
     m_inPlace->setObjectName("inPlace");
+    m_inPlace->setEnabled(!isRemote(checkpoint.origin));
     m_target->setObjectName("target");
     m_target->setToolTip(tr("A new folder, or one file if the name ends in .safetensors, .pt or .gguf"));
     m_replace->setObjectName("replace");

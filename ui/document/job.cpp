@@ -1,6 +1,9 @@
 #include "shardwright/ui/document/job.h"
 
+#include "shardwright/base/memory.h"
+
 #include <QCoreApplication>
+#include <QElapsedTimer>
 #include <QFutureWatcher>
 #include <QFutureWatcherBase>
 #include <QThread>
@@ -30,7 +33,16 @@ void releaseInBackground(std::shared_ptr<const void> value)
 {
     if (const QCoreApplication* application = QCoreApplication::instance();
         application && application->thread() == QThread::currentThread()) {
-        QThreadPool::globalInstance()->start([last = std::move(value)]() mutable { last.reset(); });
+        QThreadPool::globalInstance()->start([last = std::move(value)]() mutable {
+            // What took long to free was large. Left in one worker's heap, it would be of no use to the others.
+            constexpr qint64 longMilliseconds = 10;
+            QElapsedTimer clock;
+            clock.start();
+            last.reset();
+            if (clock.hasExpired(longMilliseconds)) {
+                returnFreedMemory();
+            }
+        });
     }
 }
 
@@ -92,6 +104,7 @@ void Job::run(std::function<Delivery(const Monitor&)> work)
     });
     watcher->setFuture(QtConcurrent::run([run, work = std::move(work)] {
         try {
+            const Monitor::Scope scope(run->monitor);
             run->delivery = work(run->monitor);
         } catch (const std::exception&) {
             run->problem = currentProblem();

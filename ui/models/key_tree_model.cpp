@@ -11,7 +11,8 @@ QModelIndex KeyTreeModel::indexOf(KeyTree::NodeId node) const
 
 QModelIndex KeyTreeModel::index(int row, int column, const QModelIndex& parent) const
 {
-    if (!hasIndex(row, column, parent)) {
+    // Not hasIndex: a view asks for each of a million rows, and its virtual calls would be most of that time.
+    if (row < 0 || column < 0 || column >= columns().size() || row >= KeyTreeModel::rowCount(parent)) {
         return {};
     }
     return createIndex(row, column, keys().child(nodeOf(parent), static_cast<std::uint32_t>(row)));
@@ -29,7 +30,11 @@ int KeyTreeModel::rowCount(const QModelIndex& parent) const
 
 Qt::ItemFlags KeyTreeModel::flags(const QModelIndex& index) const
 {
-    return CellModel::flags(index) | (keys().isLeaf(nodeOf(index)) ? Qt::ItemNeverHasChildren : Qt::NoItemFlags);
+    constexpr Qt::ItemFlags usual = Qt::ItemIsEnabled | Qt::ItemIsSelectable;
+    if (!index.isValid()) {
+        return {};
+    }
+    return keys().isLeaf(nodeOf(index)) ? usual | Qt::ItemNeverHasChildren : usual;
 }
 
 Cell KeyTreeModel::withRepeat(Cell cell, KeyTree::NodeId node) const

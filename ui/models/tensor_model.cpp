@@ -117,7 +117,8 @@ Cell TensorModel::cell(const QModelIndex& index) const
     case SortKey::Shard:
         return {.text = shardRange(totals), .color = colors().muted};
     default:
-        return totals.values ? scannedCell(*totals.values, static_cast<SortKey>(index.column())) : Cell();
+        const std::optional<Statistics> values = m_tree->statisticsAt(node);
+        return values ? scannedCell(*values, static_cast<SortKey>(index.column())) : Cell();
     }
     return cell;
 }

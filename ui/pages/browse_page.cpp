@@ -216,7 +216,7 @@ void BrowsePage::showTree(TensorTree tree)
                                   : tr("No tensor matches the filter.\nA pattern must match the whole key, as "
                                        "**.mlp.** does. Escape clears the filter."));
     // The figures of a scan take the place of the columns that matter least beside them.
-    const bool isScanned = tree.totals[KeyTree::root].values.has_value();
+    const bool isScanned = tree.statisticsAt(KeyTree::root).has_value();
     m_view->setColumnHidden(static_cast<int>(SortKey::Shard), tree.checkpoint->shards.size() < 2 || isScanned);
     m_view->setColumnHidden(static_cast<int>(SortKey::Parameters), isScanned);
     m_view->setColumnHidden(static_cast<int>(SortKey::Bytes), isScanned);

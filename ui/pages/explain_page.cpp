@@ -150,7 +150,7 @@ void ExplainPage::openLog(const QString& path)
 {
     m_fileJob.start(
         [path](const Monitor&) {
-            return QString::fromStdString(decodeText(openFile(toPath(path))->readAll(limits::logBytes)));
+            return QString::fromStdString(decodeText(openSource(toPath(path))->readAll(limits::logBytes)));
         },
         [this](const QString& text) { m_log->setLog(text); });
 }

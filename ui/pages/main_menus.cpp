@@ -1,6 +1,8 @@
 #include "shardwright/ui/pages/main_menus.h"
 
+#include "shardwright/ui/dialogs/command_palette.h"
 #include "shardwright/ui/dialogs/drop_dialog.h"
+#include "shardwright/ui/dialogs/hub_dialog.h"
 #include "shardwright/ui/dialogs/path_prompts.h"
 #include "shardwright/ui/dialogs/rename_dialog.h"
 #include "shardwright/ui/dialogs/step_dialogs.h"
@@ -27,6 +29,8 @@ QStringList pathsIn(const QMimeData& data)
     for (const QUrl& url : data.urls()) {
         if (url.isLocalFile()) {
             paths.append(url.toLocalFile());
+        } else if (const QString link = url.toString(QUrl::FullyEncoded); isRemote(toPath(link))) {
+            paths.append(link);
         }
     }
     if (const QString text = cleanTypedPath(data.text());
@@ -63,13 +67,7 @@ void MainMenus::openData(const QMimeData& data)
     if (paths.isEmpty() && !data.text().trimmed().isEmpty()) {
         m_window->explain(data.text());
     }
-    if (paths.size() == 2) {
-        m_window->open(paths);
-        return;
-    }
-    for (const QString& path : paths) {
-        m_window->open({path});
-    }
+    m_window->open(paths);
 }
 
 void MainMenus::addFileMenu()
@@ -80,6 +78,8 @@ void MainMenus::addFileMenu()
                        [this, open] { askForFolder(m_window, tr("Open a model's folder"), open); });
     m_openFile = add(menu, tr("Open &file…"), "openFile", Qt::CTRL | Qt::SHIFT | Qt::Key_O,
                      [this, open] { askForCheckpointFile(m_window, open); });
+    m_openHub = add(menu, tr("Open from the &Hub…"), "openHub", Qt::CTRL | Qt::SHIFT | Qt::Key_H,
+                    [this, open] { askForHubModel(m_window, open); });
     QMenu* recent = menu->addMenu(tr("Open &recent"));
     connect(menu, &QMenu::aboutToShow, this, [this, recent, open] {
         recent->clear();
@@ -110,6 +110,7 @@ void MainMenus::addFileMenu()
 
     m_openFolder->setIconText(tr("Open folder"));
     m_openFile->setIconText(tr("Open file"));
+    m_openHub->setIconText(tr("Open from the Hub"));
     m_compare->setIconText(tr("Compare"));
     m_explain->setIconText(tr("Paste an error"));
     m_save->setIconText(tr("Save…"));
@@ -147,6 +148,10 @@ void MainMenus::addEditMenu()
 void MainMenus::addViewMenu()
 {
     QMenu* menu = m_window->menuBar()->addMenu(tr("&View"));
+    add(menu, tr("All &commands…"), "palette", {}, [this] {
+        showPalette();
+    })->setShortcuts({Qt::CTRL | Qt::Key_K, Qt::CTRL | Qt::SHIFT | Qt::Key_P});
+    menu->addSeparator();
     m_needPage += {add(menu, tr("&Next tab"), "nextTab", QKeySequence::NextChild, [this] { m_window->switchTab(1); }),
                    add(menu, tr("&Previous tab"), "previousTab", QKeySequence::PreviousChild,
                        [this] { m_window->switchTab(-1); })};
@@ -161,9 +166,9 @@ void MainMenus::addViewMenu()
         action->setChecked(settings::theme() == mode);
         themes->addAction(action);
     };
-    addTheme(tr("As the &system"), "systemTheme", ThemeMode::System);
-    addTheme(tr("&Light"), "lightTheme", ThemeMode::Light);
-    addTheme(tr("&Dark"), "darkTheme", ThemeMode::Dark);
+    addTheme(tr("The &system's theme"), "systemTheme", ThemeMode::System);
+    addTheme(tr("&Light theme"), "lightTheme", ThemeMode::Light);
+    addTheme(tr("&Dark theme"), "darkTheme", ThemeMode::Dark);
 }
 
 void MainMenus::addHelpMenu()
@@ -174,6 +179,13 @@ void MainMenus::addHelpMenu()
             tr("Shardwright %1\nAn inspector and editor for ML checkpoints.\nMIT licence. Built with Qt %2.")
                 .arg(QCoreApplication::applicationVersion(), qVersion()));
     });
+}
+
+void MainMenus::showPalette()
+{
+    const Page* page = m_window->currentPage();
+    const QList<PaletteCommand> ofPage = page ? buttonsOn(*page, tr("This page")) : QList<PaletteCommand>();
+    (new CommandPalette(ofPage + commandsIn(*m_window->menuBar()), m_window))->open();
 }
 
 void MainMenus::setPage(const Page* page)

@@ -18,14 +18,16 @@ class MainMenus : public QObject {
 public:
     explicit MainMenus(MainWindow* window);
 
-    QList<QAction*> startActions() const { return {m_openFolder, m_openFile, m_compare, m_explain, m_example}; }
+    QList<QAction*> startActions() const
+    {
+        return {m_openFolder, m_openFile, m_compare, m_explain, m_openHub, m_example};
+    }
     /// The last is the main one.
     QList<QAction*> barActions() const { return {m_openFolder, m_openFile, m_compare, m_explain, m_save}; }
 
     /// Enables what applies to the page. Null for the start page.
     void setPage(const Page* page);
-    /// What is dropped or pasted. Two paths are compared, any other number open side by side, and other text is
-    /// explained.
+    /// What is dropped or pasted. Paths are opened, and other text is explained.
     void openData(const QMimeData& data);
 
 private:
@@ -35,12 +37,14 @@ private:
     void addEditMenu();
     void addViewMenu();
     void addHelpMenu();
+    void showPalette();
     DocumentPtr document() const;
 
     MainWindow* m_window;
     QUndoGroup* m_undoGroup = new QUndoGroup(this);
     QAction* m_openFolder = nullptr;
     QAction* m_openFile = nullptr;
+    QAction* m_openHub = nullptr;
     QAction* m_compare = nullptr;
     QAction* m_explain = nullptr;
     QAction* m_example = nullptr;
@@ -50,7 +54,7 @@ private:
     QList<QAction*> m_needSteps;
 };
 
-/// The local paths in something dropped or pasted.
+/// The paths in something dropped or pasted.
 QStringList pathsIn(const QMimeData& data);
 
 } // namespace shardwright::ui

@@ -100,12 +100,16 @@ Page* MainWindow::currentPage() const
 void MainWindow::open(const QStringList& paths)
 {
     m_banner->hide();
-    m_opener.open(paths, [this](const std::vector<DocumentPtr>& documents) {
+    const auto show = [this](const std::vector<DocumentPtr>& documents) {
         for (const DocumentPtr& document : documents) {
             settings::addRecentPath(fromPath(document->opened()->origin));
         }
         showDocuments(documents);
-    });
+    };
+    const qsizetype perTab = paths.size() == 2 ? 2 : 1;
+    for (qsizetype first = 0; first < paths.size(); first += perTab) {
+        m_opener.open(paths.mid(first, perTab), show);
+    }
 }
 
 void MainWindow::openExample()
@@ -120,7 +124,7 @@ void MainWindow::openExample()
 void MainWindow::restoreTabs()
 {
     for (const QStringList& paths : settings::tabs()) {
-        if (paths.size() == 1 || paths.size() == 2) {
+        if ((paths.size() == 1 || paths.size() == 2) && std::ranges::none_of(paths, isRemote, toPath)) {
             m_opener.open(paths, [this](const std::vector<DocumentPtr>& documents) { showDocuments(documents); });
         }
     }

@@ -22,10 +22,10 @@ class MainWindow : public QMainWindow {
 public:
     MainWindow();
 
-    /// One path is browsed, and two are compared.
+    /// Two paths are compared, and any other number get a tab each.
     void open(const QStringList& paths);
     void openExample();
-    /// Opens what was open when the window was last closed.
+    /// Opens what was open when the window was last closed, apart from what would need the network.
     void restoreTabs();
     void askToCompare();
     /// Shows the page for a loader's error, with the current checkpoint if there is one.

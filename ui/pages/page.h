@@ -2,6 +2,8 @@
 
 #include "shardwright/ui/widgets/pending_panel.h"
 
+#include <QWidget>
+
 namespace shardwright::ui {
 
 /// The contents of a tab.

@@ -15,7 +15,7 @@
 namespace shardwright::ui {
 namespace {
 
-constexpr int startColumnWidth = 560;
+constexpr int startColumnWidth = 620;
 
 QLabel* centred(QLabel* label, const QFont& font)
 {
@@ -41,7 +41,7 @@ StartPage::StartPage(const QList<QAction*>& actions)
             i == 0 ? "primary" : "");
         button->setMinimumHeight(44);
         button->setFont(scaledFont(1.08));
-        buttons->addWidget(button, i / 2, i % 2, 1, i + 1 == actions.size() && i % 2 == 0 ? 2 : 1);
+        buttons->addWidget(button, i / 2, i % 2);
     }
     setFocusProxy(buttons->itemAt(0)->widget());
     m_recent->setSpacing(0);
@@ -53,13 +53,14 @@ StartPage::StartPage(const QList<QAction*>& actions)
     column->addStretch(2);
     column->addWidget(icon);
     column->addWidget(centred(makeLabel("Shardwright"), scaledFont(2.1, QFont::DemiBold)));
-    column->addWidget(
-        centred(makeLabel(tr("See inside a checkpoint, compare it with another, and fix its keys."), "muted"),
-                scaledFont(1.12)));
+    column->addWidget(centred(makeLabel(tr("See inside a checkpoint, compare it with another, and fix it."), "muted"),
+                              scaledFont(1.12)));
     column->addSpacing(18);
     column->addLayout(buttons);
     column->addWidget(
-        centred(makeLabel(tr("Or drop a folder or a file here, or paste a path or an error."), "muted"), font()));
+        centred(makeLabel(tr("Or drop a folder or a file here, or paste a path or an error. Ctrl+K finds any command."),
+                          "muted"),
+                font()));
     column->addSpacing(18);
     column->addWidget(m_recentTitle);
     column->addLayout(m_recent);

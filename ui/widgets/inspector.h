@@ -8,6 +8,7 @@
 
 #include <QFormLayout>
 #include <QLabel>
+#include <QWidget>
 
 namespace shardwright::ui {
 

@@ -4,6 +4,7 @@
 
 #include <QMouseEvent>
 #include <QPaintEvent>
+#include <QWidget>
 
 namespace shardwright::ui {
 

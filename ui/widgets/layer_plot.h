@@ -6,6 +6,7 @@
 
 #include <QComboBox>
 #include <QLabel>
+#include <QWidget>
 
 namespace shardwright::ui {
 

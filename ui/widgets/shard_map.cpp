@@ -46,8 +46,10 @@ void ShardMap::setColoring(Coloring coloring)
 
 void ShardMap::setSelected(std::vector<bool> selected)
 {
-    m_selected = std::move(selected);
-    invalidate();
+    if (selected != m_selected) {
+        m_selected = std::move(selected);
+        invalidate();
+    }
 }
 
 void ShardMap::invalidate()
@@ -111,17 +113,24 @@ void ShardMap::paintBar(QPainter& painter, std::size_t shard) const
     painter.fillRect(area, segments.empty() ? colors().field : colors().card);
     // Tensors under a pixel wide are skipped, unless they are selected: those must always show.
     for (const bool selectedPass : {false, true}) {
-        double paintedTo = area.left();
-        for (const ShardLayout::Segment& segment : segments) {
-            const double left = std::min(xOf(segment.begin), area.right() - 1);
-            const double right = std::max(xOf(segment.end), selectedPass ? left + 1 : left);
-            if (right <= paintedTo || (selectedPass && !isSelected(segment.tensor))) {
-                continue;
+        auto segment = selectedPass && m_selected.empty() ? segments.end() : segments.begin();
+        for (double paintedTo = area.left(); paintedTo < area.right();) {
+            const auto rightOf = [&](const ShardLayout::Segment& one) {
+                return std::max(xOf(one.end), selectedPass ? std::min(xOf(one.begin) + 1, area.right()) : 0);
+            };
+            segment = std::ranges::upper_bound(segment, segments.end(), paintedTo, {}, rightOf);
+            segment = std::find_if(segment, segments.end(), [&](const ShardLayout::Segment& one) {
+                return !selectedPass || isSelected(one.tensor);
+            });
+            if (segment == segments.end()) {
+                break;
             }
-            const QColor color = colorOfSegment(segment);
-            painter.fillRect(QRectF(left, area.top(), right - left - (right - left >= 4 ? 1 : 0), area.height()),
-                             selectedPass ? color : wash(color, m_selected.empty() ? 0.62 : 0.22));
-            paintedTo = right;
+            const double left = std::min(xOf(segment->begin), area.right() - 1);
+            paintedTo = rightOf(*segment);
+            const QColor color = colorOfSegment(*segment);
+            painter.fillRect(
+                QRectF(left, area.top(), paintedTo - left - (paintedTo - left >= 4 ? 1 : 0), area.height()),
+                selectedPass ? color : wash(color, m_selected.empty() ? 0.62 : 0.22));
         }
     }
     if (const ShardState state = m_layout->checkpoint->shards[shard].state; state != ShardState::Sound) {

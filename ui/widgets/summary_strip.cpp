@@ -133,6 +133,7 @@ void SummaryStrip::showSummary(const Checkpoint& checkpoint, const Summary& summ
     const std::size_t shards = checkpoint.shards.size();
     addFact(tr("Format"), shown(summary.format + (shards > 1 ? ", " + countOf(shards, "shard") : "")),
             fromPath(checkpoint.folder / checkpoint.entryFile));
+    addFact(tr("Hub commit"), shown(checkpoint.visit.commit.substr(0, 7)), shown(checkpoint.visit.commit));
     addFact(tr("Architecture"), shown(summary.architecture));
     if (const auto& adapter = summary.adapter) {
         addFact(tr("Adapter"), shown(adapter->describe()),

@@ -6,6 +6,7 @@
 #include "shardwright/ui/widgets/parts.h"
 
 #include <QLabel>
+#include <QWidget>
 
 #include <array>
 

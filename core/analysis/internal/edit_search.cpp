@@ -155,8 +155,8 @@ private:
                 edit.made.emplace_back(wanted->first);
                 edit.used.push_back(change.isCopy ? "" : change.tensor->name);
             }
-        } catch (const Error&) {
-            m_monitor.throwIfCancelled();
+        } catch (const Error& error) {
+            rethrowUnlessDamage(error);
             return false;
         }
         sortNaturally(edit.made);

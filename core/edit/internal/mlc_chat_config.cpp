@@ -43,8 +43,8 @@ const std::vector<ChatFormat>& chatFormats()
 OrderedJson conversationFor(const std::string& wanted, const OrderedJson& endTokens)
 {
     const auto format = std::ranges::find(chatFormats(), wanted, &ChatFormat::name);
-    if (std::error_code absent; format == chatFormats().end() && std::filesystem::is_regular_file(wanted, absent)) {
-        const OrderedJson read = parseOrderedJson(decodeText(openFile(wanted)->readAll(limits::configBytes)), wanted);
+    if (format == chatFormats().end() && kindOf(wanted) == PathKind::File) {
+        const OrderedJson read = parseOrderedJson(decodeText(openSource(wanted)->readAll(limits::configBytes)), wanted);
         return read.value("conv_template", read);
     }
     if (format == chatFormats().end()) {

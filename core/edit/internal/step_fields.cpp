@@ -110,7 +110,8 @@ std::vector<std::uint64_t> StepFields::sizesOrNone(const std::string& key)
 
 Path StepFields::path(const std::string& key)
 {
-    return absolutePath(m_folder / text(key));
+    const Path named = text(key);
+    return locate(isRemote(named) ? named : m_folder / named);
 }
 
 std::string StepFields::json(const std::string& key)

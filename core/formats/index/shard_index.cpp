@@ -97,14 +97,17 @@ ShardIndex readShardIndex(const std::string& text, const std::string& file)
     return index;
 }
 
-std::string writeShardIndex(std::span<const TensorPtr> tensors, std::span<const std::string> fileOfTensor,
+std::string writeShardIndex(std::span<const TensorPtr> tensors, std::span<const std::string_view> fileOfTensor,
                             std::span<const MetadataEntry> metadata)
 {
     std::uint64_t total = 0;
-    for (const TensorPtr& tensor : tensors) {
-        total += tensor->bytes().value_or(0);
+    std::size_t textBytes = 4096;
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+        total += tensors[i]->bytes().value_or(0);
+        textBytes += tensors[i]->name.size() + fileOfTensor[i].size() + 12;
     }
     std::string text = "{\n  \"metadata\": {\n";
+    text.reserve(textBytes); // It can be 100 MB, which growing would hold twice.
     for (const MetadataEntry& entry : metadata) {
         if (entry.key != "total_size") {
             text += "    ";
@@ -123,7 +126,8 @@ std::string writeShardIndex(std::span<const TensorPtr> tensors, std::span<const 
         text += ": ";
         appendJsonString(text, fileOfTensor[i]);
     }
-    return text + "\n  }\n}\n";
+    text += "\n  }\n}\n";
+    return text;
 }
 
 } // namespace shardwright

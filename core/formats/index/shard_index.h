@@ -28,7 +28,7 @@ bool isShardIndex(std::string_view text);
 ShardIndex readShardIndex(const std::string& text, const std::string& file);
 
 /// The index of a checkpoint whose tensors all have a shard, as transformers writes it.
-std::string writeShardIndex(std::span<const TensorPtr> tensors, std::span<const std::string> fileOfTensor,
+std::string writeShardIndex(std::span<const TensorPtr> tensors, std::span<const std::string_view> fileOfTensor,
                             std::span<const MetadataEntry> metadata);
 
 } // namespace shardwright

@@ -142,6 +142,7 @@ FileContents readNpz(const SourcePtr& source)
             const NpyHeader header = readNpyHeader(zip::openMember(archive, entry));
             addArray(contents, name, header, zip::openMember(archive, entry));
         } catch (const Error& error) {
+            rethrowUnlessDamage(error);
             contents.tensors.push_back({.name = name});
             contents.findings.emplace_back(findingOf(error.problem())).tensors = {name};
         }

@@ -103,6 +103,7 @@ std::string paddedHeader(std::string_view json, std::uint64_t bytes)
                      .remedy = "Save to a folder, with a smaller shard size."});
     }
     std::string header;
+    header.reserve(bytes);
     appendNumber(header, bytes - 8, 8);
     header.append(json).resize(bytes, ' ');
     return header;

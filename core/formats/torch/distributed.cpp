@@ -50,7 +50,7 @@ private:
 class DistributedReader {
 public:
     explicit DistributedReader(const Path& metadataFile)
-        : m_folder(metadataFile.parent_path()), m_source(openFile(metadataFile))
+        : m_folder(metadataFile.parent_path()), m_source(openSource(metadataFile))
     {
     }
 

@@ -24,6 +24,7 @@ FileContents withSafety(const pickle::Reader& reader, const std::function<FileCo
     try {
         contents = read();
     } catch (const Error& error) {
+        rethrowUnlessDamage(error);
         contents.findings.push_back(findingOf(error.problem()));
     }
     if (auto finding = pickle::assessSafety(reader)) {

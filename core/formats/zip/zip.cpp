@@ -47,8 +47,9 @@ void readZip64Extra(std::string_view extra, Entry& entry)
     }
 }
 
-std::vector<Entry> readEntries(const ByteRange& directory)
+std::vector<Entry> readEntries(const ByteRange& archive, std::uint64_t offset, std::uint64_t size)
 {
+    const ByteRange directory = partOf(archive, offset, size);
     constexpr std::uint64_t recordBytes = 46;
     std::vector<Entry> entries;
     for (ByteReader reader(directory); reader.remaining() > 0;) {
@@ -69,6 +70,12 @@ std::vector<Entry> readEntries(const ByteRange& directory)
         readZip64Extra(reader.take(field(record, 30, 2)), entry);
         reader.skip(field(record, 32, 2));
     }
+    // Only a member's own header tells where its data starts.
+    constexpr std::uint64_t usualHeaderBytes = 512;
+    std::vector<std::uint64_t> headers;
+    std::ranges::transform(entries, std::back_inserter(headers),
+                           [&](const Entry& entry) { return archive.offset + entry.headerOffset; });
+    archive.source->expectReads(headers, usualHeaderBytes);
     return entries;
 }
 
@@ -85,14 +92,14 @@ std::optional<std::vector<Entry>> readDirectory(const ByteRange& archive)
         return std::nullopt;
     }
     if (end < locatorBytes || tail.compare(end - locatorBytes, 4, "PK\6\7") != 0) {
-        return readEntries(partOf(archive, field(tail, end + 16, 4), field(tail, end + 12, 4)));
+        return readEntries(archive, field(tail, end + 16, 4), field(tail, end + 12, 4));
     }
     const std::string end64 = readPart(archive, field(tail, end - locatorBytes + 8, 8), 56);
     if (!end64.starts_with("PK\6\6")) {
         throwCorrupt(*archive.source,
                      "Its zip directory is not where its last bytes say, as after a resumed download.");
     }
-    return readEntries(partOf(archive, field(end64, 48, 8), field(end64, 40, 8)));
+    return readEntries(archive, field(end64, 48, 8), field(end64, 40, 8));
 }
 
 ByteRange openMember(const ByteRange& archive, const Entry& entry)

@@ -17,8 +17,6 @@
 namespace shardwright {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// Lower is better.
 auto preference(const WeightsName& name)
 {
@@ -36,8 +34,9 @@ auto preference(const WeightsName& name)
 std::string readSmallFile(const Path& path)
 {
     try {
-        return openFile(path)->readAll(limits::configBytes);
-    } catch (const Error&) {
+        return openSource(path)->readAll(limits::configBytes);
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
         return {}; // Only a hint is lost. Whoever needs the file reports why it cannot be read.
     }
 }
@@ -118,12 +117,11 @@ std::vector<Candidate> candidatesByContent(const FolderListing& listing)
     constexpr std::size_t mostProbed = 200;
     std::vector<Candidate> candidates;
     for (const std::string& file : std::span(listing.files).first(std::min(mostProbed, listing.files.size()))) {
-        std::error_code error;
         if (isFragment(file) || isExportedModel(file) || file.ends_with(".distcp") ||
-            !fs::is_regular_file(listing.folder / file, error)) {
+            kindOf(listing.folder / file) != PathKind::File) {
             continue;
         }
-        if (findFormat(openFile(listing.folder / file)->readHead(probeBytes))) {
+        if (findFormat(openSource(listing.folder / file)->readHead(probeBytes))) {
             candidates.push_back({Candidate::Kind::File, file});
         }
     }
@@ -150,20 +148,8 @@ bool FolderListing::has(std::string_view file) const
 
 FolderListing listFolder(const Path& folder)
 {
-    FolderListing listing{.folder = folder};
-    std::error_code error;
-    for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-         entry.increment(error)) {
-        std::error_code unresolved;
-        (entry->is_directory(unresolved) ? listing.folders : listing.files)
-            .push_back(entry->path().filename().string());
-    }
-    if (error) {
-        throw Error({.code = ErrorCode::Io,
-                     .cause = "The folder cannot be read: " + error.message() + ".",
-                     .file = folder.string(),
-                     .remedy = "Check its permissions."});
-    }
+    FolderEntries entries = entriesOf(folder);
+    FolderListing listing{folder, std::move(entries.files), std::move(entries.folders)};
     sortNaturally(listing.files);
     sortNaturally(listing.folders);
     return listing;
@@ -213,7 +199,7 @@ void throwNoWeights(const FolderListing& listing)
     }
     const auto exported = std::ranges::find_if(listing.files, isExportedModel);
     if (exported != listing.files.end()) {
-        const SourcePtr source = openFile(listing.folder / *exported);
+        const SourcePtr source = openSource(listing.folder / *exported);
         const Finding finding = describeForeignFile(source->readHead(probeBytes), source->size(), *exported);
         throw Error({.code = ErrorCode::Unsupported,
                      .cause = finding.message,

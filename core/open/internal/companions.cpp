@@ -38,13 +38,14 @@ void addConfig(Checkpoint& checkpoint, const std::string& file)
     Finding finding{.id = "corrupt", .file = file};
     try {
         const Config& config =
-            checkpoint.configs.emplace_back(file, openFile(checkpoint.folder / file)->readAll(limits::configBytes));
+            checkpoint.configs.emplace_back(file, openSource(checkpoint.folder / file)->readAll(limits::configBytes));
         if (config.fault().empty()) {
             return;
         }
         finding.message = config.fault() + " Loaders fail on it.";
         finding.remedy = "Correct the file, or download it again.";
     } catch (const Error& error) {
+        rethrowUnlessDamage(error);
         finding.message = error.problem().cause;
         finding.remedy = error.problem().remedy;
         checkpoint.sideFiles.push_back(file);

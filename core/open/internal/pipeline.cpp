@@ -58,7 +58,7 @@ bool classHasWeights(std::string_view name)
 
 Checkpoint readPipeline(const Path& folder, const std::function<Checkpoint(const Path&)>& openPart)
 {
-    const SourcePtr source = openFile(folder / "model_index.json");
+    const SourcePtr source = openSource(folder / "model_index.json");
     const Config index(source->name(), source->readAll(limits::configBytes));
     if (!index.fault().empty()) {
         throw Error({.cause = index.fault(),
@@ -75,12 +75,9 @@ Checkpoint readPipeline(const Path& folder, const std::function<Checkpoint(const
         try {
             addComponent(whole, component, openPart(folder / component));
         } catch (const Error& error) {
-            if (error.code() == ErrorCode::Cancelled) {
-                throw;
-            }
-            std::error_code absent;
+            rethrowUnlessDamage(error);
             const bool isMissing =
-                error.code() == ErrorCode::NotFound || !std::filesystem::exists(folder / component, absent);
+                error.code() == ErrorCode::NotFound || kindOf(folder / component) == PathKind::Missing;
             whole.shards.push_back({component, isMissing ? ShardState::Missing : ShardState::Damaged, false});
             whole.findings.push_back(
                 {.id = isMissing ? "missing-shard" : "corrupt",

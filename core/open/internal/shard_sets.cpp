@@ -105,7 +105,7 @@ void addUnlistedShards(const Path& folder, std::vector<ShardIndex::File>& files)
         listed.insert(file.name);
     }
     for (const std::string& file : files.empty() ? std::vector<std::string>() : numberedLike(files.front().name)) {
-        if (std::error_code error; !listed.contains(file) && std::filesystem::exists(folder / file, error)) {
+        if (!listed.contains(file) && kindOf(folder / file) != PathKind::Missing) {
             files.push_back({.name = file});
         }
     }
@@ -127,10 +127,8 @@ Checkpoint readUnindexed(const Path& folder, const std::string& file, const Moni
 
 Checkpoint readIndexedShards(const Path& folder, const std::string& indexFile, ShardIndex index, const Monitor& monitor)
 {
-    const bool hasNoShards = std::ranges::none_of(index.files, [&](const ShardIndex::File& file) {
-        std::error_code error;
-        return std::filesystem::exists(folder / file.name, error);
-    });
+    const bool hasNoShards = std::ranges::none_of(
+        index.files, [&](const ShardIndex::File& file) { return kindOf(folder / file.name) != PathKind::Missing; });
     if (const auto other = hasNoShards ? firstShardBeside(folder, indexFile) : std::nullopt;
         other && std::ranges::find(index.files, *other, &ShardIndex::File::name) == index.files.end()) {
         Checkpoint checkpoint = readShards(folder, numberedLike(*other), monitor);
@@ -172,7 +170,8 @@ Checkpoint readIndexOrItsShards(const Path& folder, const std::string& indexFile
             return broken;
         }
     } catch (const Error& error) {
-        if (error.code() == ErrorCode::Cancelled || !firstShardBeside(folder, indexFile)) {
+        rethrowUnlessDamage(error);
+        if (!firstShardBeside(folder, indexFile)) {
             throw;
         }
         broken.findings = {

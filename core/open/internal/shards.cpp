@@ -42,7 +42,7 @@ ShardRead readOneShard(const Path& folder, const std::string& file)
 {
     ShardRead read{.shard = {file}};
     try {
-        const SourcePtr source = openFile(folder / file);
+        const SourcePtr source = openSource(folder / file);
         const std::string head = source->readHead(probeBytes);
         if (const Format* format = findFormat(head)) {
             read.format = format->id;
@@ -51,6 +51,7 @@ ShardRead readOneShard(const Path& folder, const std::string& file)
             read.contents.findings.push_back(describeForeignFile(head, source->size(), file));
         }
     } catch (const Error& error) {
+        rethrowUnlessDamage(error);
         read.contents.findings.push_back(findingOf(error.problem()));
         read.shard.state = error.code() == ErrorCode::NotFound ? ShardState::Missing : ShardState::Damaged;
     }
@@ -164,7 +165,7 @@ std::vector<ShardRead> readInParallel(const Path& folder, std::vector<ShardIndex
 {
     std::vector<ShardRead> reads(files.size());
     std::atomic<std::uint64_t> done = 0;
-    parallelFor(files.size(), [&](std::size_t i) {
+    (isRemote(folder) ? waitInParallel : parallelFor)(files.size(), [&](std::size_t i) {
         monitor.report({"Reading headers", done++, files.size()});
         ShardRead& read = reads[i] = readOneShard(folder, files[i].name);
         if (hasIndex) {

@@ -10,7 +10,24 @@
 namespace shardwright {
 namespace {
 
-namespace fs = std::filesystem;
+/// A link to one could lead anywhere, also back up.
+bool isRealFolder(const Path& path)
+{
+    std::error_code error;
+    return kindOf(path) == PathKind::Folder && !std::filesystem::is_symlink(path, error);
+}
+
+bool hasWeightsBelow(const Path& folder)
+{
+    const FolderEntries entries = entriesOf(folder);
+    const auto isWeights = [](const std::string& file) {
+        return isExportedModel(file) || (WeightsName::parse(file) && !isTrainingState(file) && !file.ends_with(".npy"));
+    };
+    return std::ranges::any_of(entries.files, isWeights) ||
+           std::ranges::any_of(entries.folders, [&](const std::string& inner) {
+               return isRealFolder(folder / inner) && hasWeightsBelow(folder / inner);
+           });
+}
 
 /// Copies what belongs to the model, and notes what does not.
 class SideFileCollector {
@@ -19,7 +36,7 @@ public:
         : m_plan(plan), m_source(source), m_leftBehind(source.otherWeights)
     {
         if (std::ranges::count(source.sideFiles, "modules.json") > 0) {
-            m_modules = decodeText(openFile(source.folder / "modules.json")->readHead(1 << 20));
+            m_modules = decodeText(openSource(source.folder / "modules.json")->readHead(1 << 20));
         }
     }
 
@@ -38,14 +55,14 @@ private:
     void add(const std::string& name)
     {
         const Path path = m_source.folder / name;
-        std::error_code error;
         if (m_source.config(name)) { // One in a subfolder that a step has edited.
             return;
         }
-        if (fs::is_regular_file(path, error)) {
-            const SourcePtr file = openFile(path);
+        const PathKind kind = kindOf(path);
+        if (kind == PathKind::File) {
+            const SourcePtr file = openSource(path);
             m_plan.files.push_back({.name = name, .source = file, .bytes = file->size()});
-        } else if (fs::is_directory(fs::symlink_status(path, error)) && !holdsOtherWeights(name)) {
+        } else if (isRealFolder(path) && !holdsOtherWeights(name)) {
             const FolderListing listing = listFolder(path);
             for (const auto& children : {listing.files, listing.folders}) {
                 for (const std::string& child : children) {
@@ -60,15 +77,7 @@ private:
     /// A sentence-transformers model keeps parts of itself in the subfolders that modules.json names.
     bool holdsOtherWeights(const std::string& folder) const
     {
-        if (contains(m_modules, '"' + folder + '"')) {
-            return false;
-        }
-        return std::ranges::any_of(
-            fs::recursive_directory_iterator(m_source.folder / folder), [](const fs::directory_entry& entry) {
-                const std::string file = entry.path().filename().string();
-                return isExportedModel(file) ||
-                       (WeightsName::parse(file) && !isTrainingState(file) && !file.ends_with(".npy"));
-            });
+        return !contains(m_modules, '"' + folder + '"') && hasWeightsBelow(m_source.folder / folder);
     }
 
     SavePlan& m_plan;

@@ -1,5 +1,6 @@
 #include "shardwright/save/internal/target.h"
 
+#include "shardwright/base/environment.h"
 #include "shardwright/base/text.h"
 #include "shardwright/formats/file_names.h"
 #include "shardwright/open/internal/candidates.h"
@@ -7,7 +8,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 
 namespace shardwright {
@@ -23,6 +23,9 @@ bool isTaken(const Path& path)
 
 void refuseOverlap(const Checkpoint& source, const Path& target)
 {
+    if (source.visit.hold) {
+        return;
+    }
     std::error_code error;
     bool overlaps =
         !source.origin.empty() && (isWithin(source.origin, target) || isWithin(source.folder, target) ||
@@ -148,9 +151,11 @@ Path suggestTarget(const Checkpoint& checkpoint, std::string_view format)
                             checkpoint.shards.size() == 1 && !(entry && entry->isStandard());
     Path parent = isLoneFile ? checkpoint.folder : checkpoint.folder.parent_path();
     std::string stem = isLoneFile ? checkpoint.origin.stem().string() : checkpoint.folder.filename().string();
-    if (parent.filename() == "snapshots") { // The hub cache is not ours to write into.
-        const char* home = std::getenv("HOME");
-        parent = home ? Path(home) : fs::current_path();
+    if (checkpoint.visit.hold) {
+        parent = homeFolder();
+        stem = stem.substr(0, stem.find('@'));
+    } else if (parent.filename() == "snapshots") { // The hub cache is not ours to write into.
+        parent = homeFolder();
         stem = checkpoint.name.substr(0, checkpoint.name.find('/'));
     } else if (std::error_code error; fs::is_directory(checkpoint.origin, error)) {
         parent = checkpoint.origin.parent_path();

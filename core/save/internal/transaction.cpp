@@ -297,7 +297,7 @@ Recovery recover(const Path& path)
 {
     try {
         // After a kill, the file or the new folder that the user names may not be there.
-        const Path place = absolutePath(path);
+        const Path place = localTarget(path);
         const Recovery result = recoverFolder(fs::is_directory(place) ? place : place.parent_path());
         if (result == Recovery::NotNeeded && !isThere(place)) {
             throw Error({.code = ErrorCode::NotFound,

@@ -119,7 +119,7 @@ void addWeightFiles(SavePlan& plan, const Checkpoint& source, Arrangement& arran
     }
     for (const Arrangement::Part& part : arrangement.parts) {
         std::vector<TensorPtr> indexed;
-        std::vector<std::string> fileOfTensor;
+        std::vector<std::string_view> fileOfTensor;
         for (const std::uint32_t shard : part.shards) {
             for (TensorPtr& tensor : arrangement.byShard[shard]) {
                 if (!part.prefix.empty()) {
@@ -129,7 +129,7 @@ void addWeightFiles(SavePlan& plan, const Checkpoint& source, Arrangement& arran
                     tensor = std::move(stored);
                 }
                 indexed.push_back(tensor);
-                fileOfTensor.push_back(saved.shards[shard].file.substr(part.prefix.size()));
+                fileOfTensor.push_back(std::string_view(saved.shards[shard].file).substr(part.prefix.size()));
             }
             plan.files.push_back(
                 plannedShard(saved.shards[shard].file, layOutShard(source, arrangement, shard, part.prefix)));

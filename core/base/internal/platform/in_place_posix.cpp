@@ -1,6 +1,6 @@
 #include "shardwright/base/error.h"
 #include "shardwright/base/in_place.h"
-#include "shardwright/base/internal/posix.h"
+#include "shardwright/base/internal/platform/posix.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -1,12 +1,14 @@
+#include "shardwright/base/environment.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/files.h"
-#include "shardwright/base/internal/posix.h"
+#include "shardwright/base/internal/platform/posix.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <mutex>
@@ -209,29 +211,51 @@ void closeIdleFiles()
     DescriptorPool::instance().clear();
 }
 
+bool errorsGoToTerminal()
+{
+    return ::isatty(STDERR_FILENO) != 0;
+}
+
 SourcePtr openFile(const Path& path)
 {
     return std::make_shared<LocalFile>(path);
 }
 
+struct OutputFile::Native {
+    int descriptor = -1;
+    std::atomic<std::uint64_t> written = 0;
+
+    /// Keeps the disk busy while we are still copying, so that the final sync has little left to wait for.
+    void startWriteback(std::uint64_t size)
+    {
+        constexpr std::uint64_t batchBytes = 32ULL << 20;
+        if (const std::uint64_t before = written.fetch_add(size); before / batchBytes != (before + size) / batchBytes) {
+#ifdef __linux__
+            ::sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE); // Only a hint: sync() reports the errors.
+#endif
+        }
+    }
+};
+
 OutputFile::OutputFile(const Path& path, std::string shownAs)
-    : m_name(std::move(shownAs)), m_descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666))
+    : m_name(std::move(shownAs)), m_native(std::make_unique<Native>())
 {
-    if (m_descriptor < 0) {
+    m_native->descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (m_native->descriptor < 0) {
         throwSystemError("It cannot be created", m_name);
     }
 }
 
 OutputFile::~OutputFile()
 {
-    ::close(m_descriptor);
+    ::close(m_native->descriptor);
 }
 
 void OutputFile::write(std::uint64_t offset, std::span<const std::byte> bytes)
 {
     const std::size_t size = bytes.size();
     while (!bytes.empty()) {
-        const ssize_t count = ::pwrite(m_descriptor, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+        const ssize_t count = ::pwrite(m_native->descriptor, bytes.data(), bytes.size(), static_cast<off_t>(offset));
         if (count > 0) {
             offset += static_cast<std::uint64_t>(count);
             bytes = bytes.subspan(static_cast<std::size_t>(count));
@@ -239,37 +263,19 @@ void OutputFile::write(std::uint64_t offset, std::span<const std::byte> bytes)
             throwSystemError("It cannot be written", m_name, count == 0 ? EIO : errno);
         }
     }
-    startWriteback(size);
+    m_native->startWriteback(size);
 }
 
 void OutputFile::copy(std::uint64_t offset, const ByteRange& from)
 {
-    std::uint64_t done = copyInKernel(m_descriptor, offset, from);
-    startWriteback(done);
-    constexpr std::uint64_t blockBytes = 512ULL << 10;
-    std::vector<std::byte> block(std::min(blockBytes, from.size - done));
-    while (done < from.size) {
-        const auto part = std::span(block).first(std::min(blockBytes, from.size - done));
-        from.source->read(from.offset + done, part);
-        write(offset + done, part);
-        done += part.size();
-    }
-}
-
-/// Keeps the disk busy while we are still copying, so that the final sync has little left to wait for.
-void OutputFile::startWriteback(std::uint64_t size)
-{
-    constexpr std::uint64_t batchBytes = 32ULL << 20;
-    if (const std::uint64_t before = m_written.fetch_add(size); before / batchBytes != (before + size) / batchBytes) {
-#ifdef __linux__
-        ::sync_file_range(m_descriptor, 0, 0, SYNC_FILE_RANGE_WRITE); // Only a hint: sync() reports the errors.
-#endif
-    }
+    const std::uint64_t done = copyInKernel(m_native->descriptor, offset, from);
+    m_native->startWriteback(done);
+    copyThroughMemory(offset + done, {from.source, from.offset + done, from.size - done});
 }
 
 void OutputFile::sync()
 {
-    if (::fsync(m_descriptor) != 0) {
+    if (::fsync(m_native->descriptor) != 0) {
         throwSystemError("It cannot be written to the disk", m_name);
     }
 }

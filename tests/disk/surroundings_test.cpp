@@ -1,5 +1,5 @@
 #include "shardwright/analysis/statistics.h"
-#include "shardwright/base/internal/posix.h"
+#include "shardwright/base/internal/platform/posix.h"
 #include "shardwright/base/units.h"
 #include "support/numbers.h"
 
@@ -44,7 +44,10 @@ private Q_SLOTS:
                 const Path file = writeModel(scratch / "model", llamaShapes(), 2) / name;
                 std::filesystem::remove(file);
                 QCOMPARE(isPipe ? ::mkfifo(file.c_str(), 0600) : ::symlink(name, file.c_str()), 0);
-                VERIFY_REFUSED(openCheckpoint(file), name);
+                // A config stands for its model, which opens, and names it in a finding.
+                Names findings;
+                const std::string refusal = errorOf([&] { findings = findingsOf(*openCheckpoint(file)); });
+                VERIFY_CONTAINS(refusal + join(findings, " "), name);
                 const std::string error =
                     errorOf([&] { saved(openCheckpoint(scratch / "model"), {.target = scratch / "out"}); });
                 QVERIFY2(contains(error, name) || (error == "no error" && std::string_view(name) != second),

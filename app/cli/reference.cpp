@@ -1,0 +1,166 @@
+#include "reference.h"
+
+#include "shardwright/base/text.h"
+#include "shardwright/quant/schemes.h"
+#include "shardwright/save/save.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace shardwright::cli {
+namespace {
+
+std::string roffText(std::string_view text)
+{
+    std::string escaped = "\\&"; // Or a line that starts with a dot would be a request.
+    for (const char character : text) {
+        if (character == '\\' || character == '-') {
+            escaped += character == '-' ? "\\-" : "\\e";
+        } else {
+            escaped.append(1, character).append(character == '\n' ? "\\&" : "");
+        }
+    }
+    return escaped;
+}
+
+constexpr std::string_view manualStart = R"(.TH SHARDWRIGHT\-CLI 1 "" "Shardwright )" SHARDWRIGHT_VERSION R"("
+.SH NAME
+shardwright\-cli \- inspect, compare and fix ML checkpoints without loading them
+.SH SYNOPSIS
+.B shardwright\-cli
+.I COMMAND
+.RI [ OPTION ...]
+.I ARGUMENT ...
+.SH COMMANDS
+)";
+
+constexpr std::string_view manualEnd = R"(.SH ENVIRONMENT
+For paths that start with hf://, these mean what they do to huggingface_hub:
+HF_TOKEN, HF_TOKEN_PATH, HF_HOME, HF_ENDPOINT, HF_HUB_OFFLINE, HF_HUB_DOWNLOAD_TIMEOUT,
+HF_HUB_DISABLE_IMPLICIT_TOKEN and the proxy variables.
+.SH "EXIT STATUS"
+0 if it is done, 1 if differences or faults were found, and 2 if it could not be done.
+.SH "SEE ALSO"
+.BR shardwright (1)
+)";
+
+/// The words that an option's value is one of. Empty for any other option.
+std::string choicesOf(const OptionSummary& option)
+{
+    std::vector<std::string> words;
+    if (std::ranges::count(option.names, "--scheme") > 0) {
+        std::ranges::transform(schemes(), std::back_inserter(words),
+                               [](const auto& scheme) { return std::string(scheme.name); });
+    } else if (std::ranges::count(option.names, "--format") > 0) {
+        std::ranges::transform(writtenFormats(), std::back_inserter(words),
+                               [](const WrittenFormat& format) { return std::string(format.id); });
+    }
+    return join(words, " ");
+}
+
+std::string bashCompletion(const std::vector<CommandSummary>& commands)
+{
+    std::string names;
+    std::string cases;
+    for (const CommandSummary& command : commands) {
+        names += command.name + ' ';
+        std::string options;
+        for (const OptionSummary& option : command.options) {
+            options += option.names.empty() ? "" : join(option.names, " ") + ' ';
+            if (const std::string choices = choicesOf(option); !choices.empty()) {
+                cases += fmt::format("    '{} {} '*) words='{}' ;;\n", command.name, option.names.back(), choices);
+            }
+        }
+        cases += fmt::format("    '{} '*' -'*) [[ $current == -* ]] && words='{}' ;;\n", command.name, options);
+    }
+    return fmt::format(R"sh(_shardwright_cli() {{
+    local current=${{COMP_WORDS[COMP_CWORD]}} words=
+    case "${{COMP_WORDS[1]}} ${{COMP_WORDS[COMP_CWORD - 1]}} $current" in
+{}    esac
+    [[ $COMP_CWORD == 1 ]] && words='{}--help --version'
+    COMPREPLY=($(compgen -W "$words" -- "$current"))
+}}
+complete -o default -F _shardwright_cli shardwright-cli
+)sh",
+                       cases, names);
+}
+
+std::string zshCompletion(const std::vector<CommandSummary>& commands)
+{
+    std::string described;
+    std::string cases;
+    for (const CommandSummary& command : commands) {
+        described += fmt::format("        {}\n", shellQuoted(command.name + ':' + command.summary));
+        cases += fmt::format("{}) _arguments '*:file:_files'", command.name);
+        for (const OptionSummary& option : command.options) {
+            std::string help = option.help;
+            std::erase_if(help, [](char character) { return character == '[' || character == ']'; });
+            const std::string choices = choicesOf(option);
+            const std::string value =
+                option.placeholder.empty() ? "" : ":value:" + (choices.empty() ? "_files" : '(' + choices + ')');
+            for (const std::string& name : option.names) {
+                cases += " \\\n    " + shellQuoted(fmt::format("*{}[{}]{}", name, help, value));
+            }
+        }
+        cases += " ;;\n";
+    }
+    return fmt::format(R"sh(#compdef shardwright-cli
+if ((CURRENT == 2)); then
+    local -a described=(
+{}    )
+    _describe command described
+    return
+fi
+shift words
+((CURRENT--))
+case $words[1] in
+{}esac
+)sh",
+                       described, cases);
+}
+
+std::string fishCompletion(const std::vector<CommandSummary>& commands)
+{
+    std::string script;
+    for (const CommandSummary& command : commands) {
+        script += fmt::format("complete -c shardwright-cli -n __fish_use_subcommand -f -a {} -d {}\n", command.name,
+                              shellQuoted(command.summary));
+        for (const OptionSummary& option : command.options) {
+            const std::string choices = choicesOf(option);
+            const std::string value = choices.empty() ? " -r" : " -x -a " + shellQuoted(choices);
+            for (const std::string& name : option.names) {
+                script += fmt::format("complete -c shardwright-cli -n '__fish_seen_subcommand_from {}' {} {}{} -d {}\n",
+                                      command.name, name.starts_with("--") ? "-l" : "-s",
+                                      name.substr(name.find_first_not_of('-')), option.placeholder.empty() ? "" : value,
+                                      shellQuoted(option.help));
+            }
+        }
+    }
+    return script;
+}
+
+} // namespace
+
+std::string manualPage(const std::vector<CommandSummary>& commands)
+{
+    std::string page(manualStart);
+    for (const CommandSummary& command : commands) {
+        page += fmt::format(".SS {}\n{}.\n", command.name, roffText(command.summary));
+        for (const OptionSummary& option : command.options) {
+            page += fmt::format(".TP\n\\fB{}\\fR{}\\fI{}\\fR\n{}\n", roffText(join(option.names, ", ")),
+                                option.names.empty() ? "" : " ", roffText(option.placeholder), roffText(option.help));
+        }
+        if (!command.footer.empty()) {
+            page += fmt::format(".PP\n.nf\n{}\n.fi\n", roffText(command.footer));
+        }
+    }
+    return page.append(manualEnd);
+}
+
+std::string completionScript(const std::vector<CommandSummary>& commands, const std::string& shell)
+{
+    return (shell == "bash" ? bashCompletion : (shell == "zsh" ? zshCompletion : fishCompletion))(commands);
+}
+
+} // namespace shardwright::cli

@@ -1,0 +1,131 @@
+#include "shardwright/storage/storage.h"
+
+#include "shardwright/base/error.h"
+#include "shardwright/storage/internal/hub_file.h"
+#include "shardwright/storage/internal/read_ahead.h"
+
+namespace shardwright {
+namespace {
+
+namespace fs = std::filesystem;
+
+FolderEntries entriesOnHub(const HubAddress& address)
+{
+    const auto repository = HubRepository::visit(address);
+    const std::string prefix = address.inside.empty() ? "" : address.inside + '/';
+    FolderEntries entries;
+    for (auto file = repository->files.lower_bound(prefix);
+         file != repository->files.end() && file->first.starts_with(prefix); ++file) {
+        const std::size_t slash = file->first.find('/', prefix.size());
+        std::string name = file->first.substr(prefix.size(), slash - prefix.size());
+        if (slash == std::string::npos) {
+            entries.files.push_back(std::move(name));
+        } else if (entries.folders.empty() || entries.folders.back() != name) {
+            entries.folders.push_back(std::move(name));
+        }
+    }
+    return entries;
+}
+
+} // namespace
+
+Path locate(const Path& path)
+{
+    if (const auto address = HubAddress::parse(path)) {
+        return address->path();
+    }
+    const std::string text = path.string();
+    if (std::error_code error; !fs::exists(path, error)) {
+        if (text.starts_with("huggingface.co/") || text.starts_with("hf.co/")) {
+            return locate("https://" + text);
+        }
+        if (text.starts_with("https://") || text.starts_with("http://")) {
+            throw Error({.code = ErrorCode::Unsupported,
+                         .cause = "Of web addresses, only the Hugging Face Hub's can be opened.",
+                         .file = text.substr(0, text.find('?')),
+                         .remedy = "Download it first. If that site mirrors the Hub, set HF_ENDPOINT to it."});
+        }
+    }
+    return absolutePath(path);
+}
+
+SourcePtr openSource(const Path& path)
+{
+    const auto address = HubAddress::parse(path);
+    if (!address) {
+        return openFile(path);
+    }
+    auto repository = HubRepository::visit(*address);
+    if (!repository->files.contains(address->inside)) {
+        throw Error({.code = ErrorCode::NotFound,
+                     .cause = "The repository has no such file.",
+                     .file = address->path().string(),
+                     .remedy = "Check the path and the revision."});
+    }
+    return readingAhead(openHubFile(std::move(repository), *address));
+}
+
+PathKind kindOf(const Path& path)
+{
+    if (const auto address = HubAddress::parse(path)) {
+        const auto repository = HubRepository::visit(*address);
+        if (repository->files.contains(address->inside)) {
+            return PathKind::File;
+        }
+        return repository->hasFolder(address->inside) ? PathKind::Folder : PathKind::Missing;
+    }
+    std::error_code error;
+    const fs::file_status status = fs::status(path, error);
+    if (fs::is_regular_file(status)) {
+        return PathKind::File;
+    }
+    if (fs::is_directory(status)) {
+        return PathKind::Folder;
+    }
+    return fs::exists(status) ? PathKind::Other : PathKind::Missing;
+}
+
+FolderEntries entriesOf(const Path& folder)
+{
+    if (const auto address = HubAddress::parse(folder)) {
+        return entriesOnHub(*address);
+    }
+    FolderEntries entries;
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+         entry.increment(error)) {
+        std::error_code unresolved;
+        (entry->is_directory(unresolved) ? entries.folders : entries.files)
+            .push_back(entry->path().filename().string());
+    }
+    if (error) {
+        throw Error({.code = ErrorCode::Io,
+                     .cause = "The folder cannot be read: " + error.message() + ".",
+                     .file = folder.string(),
+                     .remedy = "Check its permissions."});
+    }
+    return entries;
+}
+
+HubVisit beginVisit(const Path& path)
+{
+    const auto address = HubAddress::parse(path);
+    if (!address) {
+        return {};
+    }
+    const auto repository = HubRepository::visit(*address);
+    return {repository->commit, repository};
+}
+
+Path localTarget(const Path& path)
+{
+    if (isRemote(path)) {
+        throw Error({.code = ErrorCode::Unsupported,
+                     .cause = "Shardwright only reads from the Hub.",
+                     .file = path.string(),
+                     .remedy = "Save a copy on this computer, and upload that with 'hf upload'."});
+    }
+    return absolutePath(path);
+}
+
+} // namespace shardwright
