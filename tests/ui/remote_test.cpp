@@ -48,6 +48,19 @@ private Q_SLOTS:
         QCOMPARE(hub.requests().size(), before);
     }
 
+    void valuesAreFetchedOnlyWhenAskedFor()
+    {
+        Driver user;
+        const MockHub hub(writeModel(user.scratch() / "repo", {{"a.weight", {512, 512}}, {"b.weight", {4}}}));
+        user.open({MockHub::address});
+        user.clickRow("tensors", "a.weight");
+        user.settle();
+        QVERIFY(hub.bytesSent() < 40'000);
+        user.click("fetch");
+        QTRY_COMPARE(user.find<QLabel>("valueStatus")->text(), "Exact");
+        QVERIFY(hub.bytesSent() > 1'000'000);
+    }
+
     void aRefusalIsShownInPlace()
     {
         Driver user;

@@ -27,7 +27,8 @@ QString exactAndRounded(MaybeSize value, std::string (*round)(std::uint64_t))
 
 Inspector::Inspector()
     : m_title(new ElidedLabel(monoFont())), m_stepper(new QWidget), m_position(makeLabel({}, "muted")),
-      m_figure(new ShapeFigure), m_facts(new QFormLayout)
+      m_figure(new ShapeFigure), m_facts(new QFormLayout),
+      m_fetch(makeButton(tr("Fetch the values from the Hub"), "fetch", this, [this] { fetchValues(); }))
 {
     setObjectName("inspector");
     QFont bold = monoFont();
@@ -55,6 +56,7 @@ Inspector::Inspector()
     QVBoxLayout* column = makeColumn(this, {0, 10, 0, 0}, 4);
     column->addWidget(m_title);
     column->addWidget(m_stepper);
+    column->addWidget(m_fetch, 0, Qt::AlignLeft);
     column->addWidget(m_panel);
     column->addWidget(m_layers);
     column->addWidget(m_figure);
@@ -65,6 +67,7 @@ Inspector::Inspector()
     connect(m_panel, &ValuePanel::exploreRequested, this,
             [this] { Q_EMIT exploreRequested(m_title->text(), m_values); });
     m_stepper->hide();
+    m_fetch->hide();
     m_figure->hide();
 }
 
@@ -79,7 +82,7 @@ void Inspector::showNode(std::shared_ptr<const TensorTree> tree, KeyTree::NodeId
     }
     m_tree = std::move(tree);
     m_node = node;
-    m_layers->showLayers(m_tree, node);
+    m_layers->showLayers(m_tree, isRemote(m_tree->checkpoint->origin) ? KeyTree::root : node);
     showMember(0);
 }
 
@@ -102,12 +105,24 @@ void Inspector::showMember(std::size_t member)
     m_stepper->setVisible(isLeaf && members.size() > 1);
     m_position->setText(tr("%1 of %2").arg(shown(groupDigits(member + 1)), shown(groupDigits(members.size()))));
     m_values = isLeaf ? m_tree->valuesOf(members[member].begin) : nullptr;
-    m_panel->showValues(m_values);
+    const bool waitsToBeAsked = m_values && isRemote(m_tree->checkpoint->origin);
+    m_fetch->setVisible(waitsToBeAsked);
+    m_panel->showValues(waitsToBeAsked ? nullptr : m_values);
     m_layers->setCurrent(member);
     if (isLeaf) {
         describeTensor(members[member].begin);
     } else {
         describeGroup();
+    }
+}
+
+void Inspector::fetchValues()
+{
+    constexpr std::size_t mostSampledLayers = 128; // Each takes a few dozen requests.
+    m_fetch->hide();
+    m_panel->showValues(m_values);
+    if (m_layers->isHidden() && m_tree->keys.members(m_node).size() <= mostSampledLayers) {
+        m_layers->showLayers(m_tree, m_node);
     }
 }
 

@@ -29,6 +29,7 @@ Q_SIGNALS:
 
 private:
     void showMember(std::size_t member);
+    void fetchValues();
     void describeTensor(std::uint32_t key);
     void describeWeight(const QuantizedWeight& weight, const Tensor& part);
     void describeGroup();
@@ -44,6 +45,8 @@ private:
     QFormLayout* m_facts;
     LayerPlot* m_layers = new LayerPlot;
     ValuePanel* m_panel = new ValuePanel;
+    /// Stands in for the two above until the user asks for values that are on the Hub.
+    QPushButton* m_fetch;
     DataPtr m_values;
 };
 

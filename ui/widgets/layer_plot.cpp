@@ -61,7 +61,8 @@ void LayerPlot::measure(bool isSampled)
             redraw();
             // A click must not start reading hundreds of gigabytes. The scan is there for that.
             constexpr std::uint64_t mostBytes = 16'000'000'000;
-            if (isSampled && m_tree->totals[m_node].bytes.value_or(0) <= mostBytes) {
+            if (isSampled && !isRemote(m_tree->checkpoint->origin) &&
+                m_tree->totals[m_node].bytes.value_or(0) <= mostBytes) {
                 measure(false);
             }
         });
