@@ -32,6 +32,8 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # GCC 12 reports an overlap in every "literal" + std::string, and takes each file of a unity build for a header.
     add_compile_options(-Wshadow=local -Wno-restrict -Wno-subobject-linkage)
+    # In position-independent code it would otherwise inline no function that has a public name.
+    add_compile_options(-fno-semantic-interposition)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
     # It blames us for the deprecated function that libstdc++ 12 calls inside stable_sort.

@@ -3,6 +3,7 @@
 #include "console.h"
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,14 +17,20 @@ inline constexpr int exitDone = 0;
 inline constexpr int exitFound = 1;
 inline constexpr int exitFailed = 2;
 
+/// The usual values of options, by command and option.
+using Choices = std::map<std::pair<std::string, std::string>, std::vector<std::string>>;
+
 /// Where a command declares its arguments. It keeps CLI11, which is slow to compile, in one file.
 class Arguments {
 public:
-    explicit Arguments(CLI::App& app) : m_app(app) {}
+    Arguments(CLI::App& app, Choices& choices) : m_app(app), m_choices(choices) {}
 
     void positional(const std::string& name, std::string& value, const std::string& help);
     void flag(const std::string& name, bool& value, const std::string& help);
     void option(const std::string& name, const std::string& placeholder, std::string& value, const std::string& help);
+    /// `usual` values are only for completion: the core says why another one does not do.
+    void choice(const std::string& name, const std::vector<std::string>& usual, std::string& value,
+                const std::string& help);
     void repeatable(const std::string& name, const std::string& placeholder, std::vector<std::string>& values,
                     const std::string& help);
     void number(const std::string& name, std::uint64_t& value, const std::string& help);
@@ -36,6 +43,7 @@ public:
 
 private:
     CLI::App& m_app;
+    Choices& m_choices;
 };
 
 /// Runs once the arguments are parsed, and returns the exit status.

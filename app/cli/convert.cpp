@@ -12,7 +12,7 @@ Action convertCommand(Arguments& arguments)
     };
     auto options = std::make_shared<Options>();
     arguments.path(options->path);
-    arguments.option("--dtype", "NAME", options->dtype,
+    arguments.choice("--dtype", {"BF16", "F16", "F32", "F64", "F8_E4M3", "F8_E5M2"}, options->dtype,
                      "Cast the floating tensors: BF16, F16, F32, F64, F8_E4M3 or F8_E5M2");
     options->writing.declare(arguments);
     arguments.footer("Without --dtype or --format mlc, every tensor keeps its name and its bytes.\nThe index is built "

@@ -41,7 +41,7 @@ constexpr const char* programFooter = R"(Fix a checkpoint whose keys do not matc
 'shardwright-cli COMMAND --help' explains one command.
 Exit status: 0 done; 1 differences or faults found; 2 it could not be done.)";
 
-std::vector<CommandSummary> summariesOf(const CLI::App& app)
+std::vector<CommandSummary> summariesOf(const CLI::App& app, const Choices& choices)
 {
     std::vector<CommandSummary> summaries;
     for (const CLI::App* command : app.get_subcommands({})) {
@@ -53,6 +53,9 @@ std::vector<CommandSummary> summariesOf(const CLI::App& app)
             }
             for (const std::string& name : option->get_lnames()) {
                 entry.names.push_back("--" + name);
+                if (const auto usual = choices.find({summary.name, "--" + name}); usual != choices.end()) {
+                    entry.choices = join(usual->second, " ");
+                }
             }
             if (option->get_expected_min() > 0) {
                 entry.placeholder = entry.names.empty() ? option->get_name() : option->get_type_name();
@@ -79,6 +82,13 @@ void Arguments::option(const std::string& name, const std::string& placeholder, 
                        const std::string& help)
 {
     m_app.add_option(name, value, help)->type_name(placeholder);
+}
+
+void Arguments::choice(const std::string& name, const std::vector<std::string>& usual, std::string& value,
+                       const std::string& help)
+{
+    option(name, "NAME", value, help);
+    m_choices[{m_app.get_name(), name}] = usual;
 }
 
 void Arguments::repeatable(const std::string& name, const std::string& placeholder, std::vector<std::string>& values,
@@ -115,9 +125,10 @@ int run(std::vector<std::string> arguments, Console& console)
     app.set_version_flag("--version", SHARDWRIGHT_VERSION);
     app.require_subcommand(0, 1);
     std::vector<std::pair<CLI::App*, Action>> commands;
+    Choices choices;
     for (const CommandEntry& entry : commandEntries) {
         CLI::App* command = app.add_subcommand(entry.name, entry.summary)->group("Commands");
-        Arguments declared(*command);
+        Arguments declared(*command, choices);
         commands.emplace_back(command, entry.declare(declared));
     }
     app.footer(programFooter);
@@ -131,7 +142,8 @@ int run(std::vector<std::string> arguments, Console& console)
         std::ranges::reverse(arguments); // CLI11 takes them from the back.
         app.parse(arguments);
         if (wantsManual || !shell.empty()) {
-            console.out() << (wantsManual ? manualPage(summariesOf(app)) : completionScript(summariesOf(app), shell));
+            const std::vector<CommandSummary> summaries = summariesOf(app, choices);
+            console.out() << (wantsManual ? manualPage(summaries) : completionScript(summaries, shell));
             console.finish();
             return exitDone;
         }

@@ -1,8 +1,6 @@
 #include "reference.h"
 
 #include "shardwright/base/text.h"
-#include "shardwright/quant/schemes.h"
-#include "shardwright/save/save.h"
 
 #include <fmt/format.h>
 
@@ -18,7 +16,7 @@ std::string roffText(std::string_view text)
         if (character == '\\' || character == '-') {
             escaped += character == '-' ? "\\-" : "\\e";
         } else {
-            escaped.append(1, character).append(character == '\n' ? "\\&" : "");
+            escaped += character;
         }
     }
     return escaped;
@@ -38,26 +36,12 @@ shardwright\-cli \- inspect, compare and fix ML checkpoints without loading them
 constexpr std::string_view manualEnd = R"(.SH ENVIRONMENT
 For paths that start with hf://, these mean what they do to huggingface_hub:
 HF_TOKEN, HF_TOKEN_PATH, HF_HOME, HF_ENDPOINT, HF_HUB_OFFLINE, HF_HUB_DOWNLOAD_TIMEOUT,
-HF_HUB_DISABLE_IMPLICIT_TOKEN and the proxy variables.
+HF_HUB_DISABLE_IMPLICIT_TOKEN, REQUESTS_CA_BUNDLE, CURL_CA_BUNDLE, SSL_CERT_FILE and the proxy variables.
 .SH "EXIT STATUS"
 0 if it is done, 1 if differences or faults were found, and 2 if it could not be done.
 .SH "SEE ALSO"
 .BR shardwright (1)
 )";
-
-/// The words that an option's value is one of. Empty for any other option.
-std::string choicesOf(const OptionSummary& option)
-{
-    std::vector<std::string> words;
-    if (std::ranges::count(option.names, "--scheme") > 0) {
-        std::ranges::transform(schemes(), std::back_inserter(words),
-                               [](const auto& scheme) { return std::string(scheme.name); });
-    } else if (std::ranges::count(option.names, "--format") > 0) {
-        std::ranges::transform(writtenFormats(), std::back_inserter(words),
-                               [](const WrittenFormat& format) { return std::string(format.id); });
-    }
-    return join(words, " ");
-}
 
 std::string bashCompletion(const std::vector<CommandSummary>& commands)
 {
@@ -68,11 +52,12 @@ std::string bashCompletion(const std::vector<CommandSummary>& commands)
         std::string options;
         for (const OptionSummary& option : command.options) {
             options += option.names.empty() ? "" : join(option.names, " ") + ' ';
-            if (const std::string choices = choicesOf(option); !choices.empty()) {
-                cases += fmt::format("    '{} {} '*) words='{}' ;;\n", command.name, option.names.back(), choices);
+            if (!option.choices.empty()) {
+                cases +=
+                    fmt::format("    '{} {} '*) words='{}' ;;\n", command.name, option.names.back(), option.choices);
             }
         }
-        cases += fmt::format("    '{} '*' -'*) [[ $current == -* ]] && words='{}' ;;\n", command.name, options);
+        cases += fmt::format("    '{} '*' -'*) words='{}' ;;\n", command.name, options);
     }
     return fmt::format(R"sh(_shardwright_cli() {{
     local current=${{COMP_WORDS[COMP_CWORD]}} words=
@@ -96,9 +81,10 @@ std::string zshCompletion(const std::vector<CommandSummary>& commands)
         for (const OptionSummary& option : command.options) {
             std::string help = option.help;
             std::erase_if(help, [](char character) { return character == '[' || character == ']'; });
-            const std::string choices = choicesOf(option);
             const std::string value =
-                option.placeholder.empty() ? "" : ":value:" + (choices.empty() ? "_files" : '(' + choices + ')');
+                option.placeholder.empty()
+                    ? ""
+                    : ":value:" + (option.choices.empty() ? "_files" : '(' + option.choices + ')');
             for (const std::string& name : option.names) {
                 cases += " \\\n    " + shellQuoted(fmt::format("*{}[{}]{}", name, help, value));
             }
@@ -106,6 +92,7 @@ std::string zshCompletion(const std::vector<CommandSummary>& commands)
         cases += " ;;\n";
     }
     return fmt::format(R"sh(#compdef shardwright-cli
+_shardwright_cli() {{
 if ((CURRENT == 2)); then
     local -a described=(
 {}    )
@@ -116,6 +103,9 @@ shift words
 ((CURRENT--))
 case $words[1] in
 {}esac
+}}
+# The first when it is loaded from fpath, and the second when it is sourced.
+if [[ $funcstack[1] == _shardwright-cli ]]; then _shardwright_cli; else compdef _shardwright_cli shardwright-cli; fi
 )sh",
                        described, cases);
 }
@@ -127,8 +117,7 @@ std::string fishCompletion(const std::vector<CommandSummary>& commands)
         script += fmt::format("complete -c shardwright-cli -n __fish_use_subcommand -f -a {} -d {}\n", command.name,
                               shellQuoted(command.summary));
         for (const OptionSummary& option : command.options) {
-            const std::string choices = choicesOf(option);
-            const std::string value = choices.empty() ? " -r" : " -x -a " + shellQuoted(choices);
+            const std::string value = option.choices.empty() ? " -r" : " -x -a " + shellQuoted(option.choices);
             for (const std::string& name : option.names) {
                 script += fmt::format("complete -c shardwright-cli -n '__fish_seen_subcommand_from {}' {} {}{} -d {}\n",
                                       command.name, name.starts_with("--") ? "-l" : "-s",
@@ -151,8 +140,9 @@ std::string manualPage(const std::vector<CommandSummary>& commands)
             page += fmt::format(".TP\n\\fB{}\\fR{}\\fI{}\\fR\n{}\n", roffText(join(option.names, ", ")),
                                 option.names.empty() ? "" : " ", roffText(option.placeholder), roffText(option.help));
         }
-        if (!command.footer.empty()) {
-            page += fmt::format(".PP\n.nf\n{}\n.fi\n", roffText(command.footer));
+        page += ".PP\n";
+        for (const std::string_view line : splitLines(command.footer)) {
+            page += roffText(line) + "\n.br\n";
         }
     }
     return page.append(manualEnd);

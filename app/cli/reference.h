@@ -12,6 +12,8 @@ struct OptionSummary {
     /// Empty for a flag.
     std::string placeholder;
     std::string help;
+    /// Its usual values, with spaces between. Empty if it takes a path, or anything.
+    std::string choices;
 };
 
 struct CommandSummary {

@@ -3,6 +3,7 @@
 #include "json_output.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
+#include "shardwright/edit/quantize.h"
 #include "shardwright/keys/key_tree.h"
 #include "shardwright/save/save.h"
 #include "text_output.h"
@@ -52,19 +53,24 @@ void Writing::declare(Arguments& arguments, std::string* scheme)
 {
     m_quantizeScheme = scheme;
     if (scheme) {
-        arguments.option("--scheme", "NAME", *scheme, "One of the schemes below");
+        std::vector<std::string> names;
+        std::ranges::for_each(schemes(), [&](const Scheme& each) { names.emplace_back(each.name); });
+        std::ranges::for_each(quantizePresets(), [&](const QuantizePreset& each) { names.emplace_back(each.name); });
+        arguments.choice("--scheme", names, *scheme, "One of the schemes below");
     }
     arguments.option("-o,--output", "OUT", m_output,
                      "A new folder, or one file if it ends in .safetensors, .gguf, .pt, .pth, .bin or .ckpt");
     arguments.flag("--in-place", m_inPlace, "Replace the checkpoint's own files, all or nothing");
     arguments.flag("--dry-run", m_dryRun, "Show the result, and write nothing");
     arguments.flag("--force", m_force, "Replace the checkpoint at OUT; other files there are kept");
-    arguments.option("--format", "NAME", m_format,
+    std::vector<std::string> formats;
+    std::ranges::for_each(writtenFormats(), [&](const WrittenFormat& each) { formats.emplace_back(each.id); });
+    arguments.choice("--format", formats, m_format,
                      "safetensors, torch, gguf or mlc; without it, what OUT's name says, or the source's");
     if (!scheme) {
-        arguments.option("--scheme", "NAME", m_mlc.scheme, "With --format mlc: " + join(mlcSchemes(), ", "));
+        arguments.choice("--scheme", mlcSchemes(), m_mlc.scheme, "With --format mlc: " + join(mlcSchemes(), ", "));
     }
-    arguments.option("--conv-template", "NAME", m_mlc.conversationTemplate,
+    arguments.choice("--conv-template", mlcTemplates(), m_mlc.conversationTemplate,
                      "For MLC: " + join(mlcTemplates(), ", ") + ", or a JSON file");
     arguments.number("--context-window-size", m_mlc.contextWindowSize, "For MLC; without it, max_position_embeddings");
     arguments.option("--max-shard-size", "SIZE", m_maxShardSize,

@@ -1,5 +1,6 @@
 #include "shardwright/analysis/summary.h"
 
+#include "shardwright/base/parallel.h"
 #include "shardwright/base/text.h"
 #include "shardwright/formats/format.h"
 #include "shardwright/keys/key.h"
@@ -79,6 +80,27 @@ std::optional<AdapterSummary> adapterOf(const Checkpoint& checkpoint)
     return adapter;
 }
 
+/// In all, by shard and by dtype.
+void sumSizes(const Checkpoint& checkpoint, Summary& summary)
+{
+    for (const TensorPtr& pointer : checkpoint.tensors) {
+        const Tensor& tensor = *pointer;
+        const MaybeSize bytes = tensor.bytes();
+        summary.bytes = checkedAdd(summary.bytes, bytes);
+        if (tensor.shard) {
+            ShardSummary& shard = summary.shards[*tensor.shard];
+            shard = {shard.tensors + 1, checkedAdd(shard.bytes, bytes)};
+        }
+        if (tensor.dtype) {
+            const auto found = std::ranges::find(summary.dtypes, *tensor.dtype, &DTypeShare::dtype);
+            DTypeShare& share =
+                found != summary.dtypes.end() ? *found : summary.dtypes.emplace_back(DTypeShare{*tensor.dtype});
+            share.bytes += bytes.value_or(0);
+            ++share.tensors;
+        }
+    }
+}
+
 } // namespace
 
 std::string AdapterSummary::describe() const
@@ -134,26 +156,17 @@ Summary summarize(const Checkpoint& checkpoint)
                     .bytes = 0,
                     .adapter = adapterOf(checkpoint),
                     .shards = std::vector<ShardSummary>(checkpoint.shards.size())};
-    const std::vector<QuantizedWeight> weights = findQuantized(checkpoint);
-    for (const MaybeSize count : parameterCounts(checkpoint, weights)) {
-        summary.parameters = checkedAdd(summary.parameters, count);
-    }
-    for (const TensorPtr& pointer : checkpoint.tensors) {
-        const Tensor& tensor = *pointer;
-        const MaybeSize bytes = tensor.bytes();
-        summary.bytes = checkedAdd(summary.bytes, bytes);
-        if (tensor.shard) {
-            ShardSummary& shard = summary.shards[*tensor.shard];
-            shard = {shard.tensors + 1, checkedAdd(shard.bytes, bytes)};
+    std::vector<QuantizedWeight> weights;
+    parallelFor(2, [&](std::size_t half) {
+        if (half == 1) {
+            sumSizes(checkpoint, summary);
+            return;
         }
-        if (tensor.dtype) {
-            const auto found = std::ranges::find(summary.dtypes, *tensor.dtype, &DTypeShare::dtype);
-            DTypeShare& share =
-                found != summary.dtypes.end() ? *found : summary.dtypes.emplace_back(DTypeShare{*tensor.dtype});
-            share.bytes += bytes.value_or(0);
-            ++share.tensors;
+        weights = findQuantized(checkpoint);
+        for (const MaybeSize count : parameterCounts(checkpoint, weights)) {
+            summary.parameters = checkedAdd(summary.parameters, count);
         }
-    }
+    });
     if (!std::ranges::all_of(checkpoint.shards, &Shard::isListed)) {
         summary.parameters = summary.bytes = std::nullopt;
     }

@@ -8,9 +8,12 @@ namespace shardwright {
 
 MaybeSize elementCount(const Shape& shape)
 {
-    MaybeSize count = 1;
+    std::uint64_t count = 1; // Not an optional, which GCC would copy through memory in each turn.
     for (const std::uint64_t extent : shape) {
-        count = checkedMultiply(count, extent);
+        if (!checkedMultiply(count, extent)) {
+            return std::nullopt;
+        }
+        count *= extent;
     }
     return count;
 }

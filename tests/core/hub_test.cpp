@@ -242,6 +242,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(
             refused("signed", {302, "", {{"Location", "file://" + (scratch / "model/model.safetensors").string()}}}),
             "Unsupported protocol");
+        VERIFY_CONTAINS(refused("/revision/", {407}), "proxy wants a login");
         VERIFY_CONTAINS(refused("/revision/", {200, "<html>Log in</html>"}), "names no commit");
         VERIFY_CONTAINS(refused("/tree/", {200, R"([{"type": "file", "path": "../x.json", "size": 1}])"}),
                         "outside the repository");

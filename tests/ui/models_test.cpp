@@ -3,6 +3,7 @@
 #include "shardwright/ui/models/diff_model.h"
 #include "shardwright/ui/models/metadata_model.h"
 #include "shardwright/ui/models/preview_model.h"
+#include "shardwright/ui/models/row_model.h"
 #include "shardwright/ui/models/tensor_model.h"
 #include "support/fixtures.h"
 
@@ -25,6 +26,17 @@ class ModelsTest : public QObject {
     }
 
 private Q_SLOTS:
+    void manyRowsComeInPages()
+    {
+        ui::RowModel model({{"Row"}}, nullptr);
+        model.setRows(120'000, [](std::size_t row, int) { return ui::Cell::number(std::to_string(row)); });
+        QVERIFY(model.rowCount({}) < 120'000);
+        const QAbstractItemModelTester tester(&model);
+        while (model.canFetchMore({})) {
+            model.fetchMore({});
+        }
+        QCOMPARE(model.index(model.rowCount({}) - 1, 0, {}).data().toString(), "119999");
+    }
     void tensorsInEveryLayout()
     {
         ui::TensorModel model;

@@ -16,7 +16,10 @@ public:
 
     QModelIndex index(int row, int column, const QModelIndex& parent) const override;
     QModelIndex parent(const QModelIndex& /*child*/) const override { return {}; }
-    int rowCount(const QModelIndex& parent) const override { return parent.isValid() ? 0 : m_count; }
+    int rowCount(const QModelIndex& parent) const override { return parent.isValid() ? 0 : m_shown; }
+    /// A view lays out every row that it is given, so very many come in pages as it scrolls.
+    bool canFetchMore(const QModelIndex& parent) const override { return !parent.isValid() && m_shown < m_count; }
+    void fetchMore(const QModelIndex& parent) override;
 
 private:
     Cell cell(const QModelIndex& index) const override
@@ -24,7 +27,10 @@ private:
         return m_cellAt(static_cast<std::size_t>(index.row()), index.column());
     }
 
+    static constexpr int pageRows = 50'000;
+
     int m_count = 0;
+    int m_shown = 0;
     std::function<Cell(std::size_t, int)> m_cellAt;
 };
 

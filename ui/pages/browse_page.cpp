@@ -24,28 +24,33 @@
 namespace shardwright::ui {
 namespace {
 
-QWidget* inCard(QTabWidget* tabs)
+QTabWidget* makeTabsIn(QFrame* card)
 {
+    auto* tabs = new QTabWidget(card);
     tabs->setDocumentMode(true);
     tabs->tabBar()->setDrawBase(false);
     tabs->tabBar()->setExpanding(false);
-    QFrame* card = makeCard();
     makeColumn(card, {14, 4, 10, 10}, 0)->addWidget(tabs);
-    return card;
+    return tabs;
 }
 
 } // namespace
 
-BrowsePage::BrowsePage(const DocumentPtr& document)
+BrowsePage::BrowsePage(const DocumentPtr& document, QWidget* parent)
     : Page({document}), m_filter(new FilterEdit(tr("Filter: text, **.mlp.**, dtype:bf16, size>1GB      Ctrl+F"))),
       m_fold(makeButton(tr("Fold repeats"), "fold", this, [this] { rebuildTree(); })),
       m_flat(makeButton(tr("Flat list"), "flat", this, [this] { rebuildTree(); })),
       m_view(new KeyTreeView(m_model, "tensors", tr("Tensors")))
 {
+    // Each new parent restyles everything inside a widget, so the page is built from the outside in.
+    setParent(parent);
+    QFrame* tree = makeCard();
+    QFrame* details = makeCard();
+    QFrame* changes = makeCard();
     const bool hasFewShards = document->opened()->shards.size() <= 3;
-    QSplitter* left = makeSplitter("tree", Qt::Vertical, makeTreeCard(), m_shards,
-                                   hasFewShards ? QList{5200, 1200} : QList{4400, 2000});
-    m_details = makeSplitter("details", Qt::Vertical, makeDetailsCard(), makeChangesCard(), {4700, 1700});
+    QSplitter* left =
+        makeSplitter("tree", Qt::Vertical, tree, m_shards, hasFewShards ? QList{5200, 1200} : QList{4400, 2000});
+    m_details = makeSplitter("details", Qt::Vertical, details, changes, {4700, 1700});
     QVBoxLayout* column = makeColumn(this, {}, cardGap);
     column->addWidget(m_summary);
     column->addWidget(new ProgressStrip(m_scanJob, tr("Scanning the values…")));
@@ -53,6 +58,9 @@ BrowsePage::BrowsePage(const DocumentPtr& document)
         column->addWidget(makeAlternativesBanner());
     }
     column->addWidget(makeSplitter("columns", Qt::Horizontal, left, m_details, {8600, 3900}), 1);
+    fillTreeCard(tree);
+    fillDetailsCard(details);
+    fillChangesCard(changes);
     setFocusProxy(m_view);
 
     connect(document.get(), &Document::changed, this, &BrowsePage::refresh);
@@ -69,7 +77,7 @@ BrowsePage::BrowsePage(const DocumentPtr& document)
     refresh();
 }
 
-QWidget* BrowsePage::makeTreeCard()
+void BrowsePage::fillTreeCard(QFrame* card)
 {
     m_fold->setCheckable(true);
     m_fold->setChecked(true);
@@ -88,7 +96,6 @@ QWidget* BrowsePage::makeTreeCard()
     connect(m_view->header(), &QHeaderView::sortIndicatorChanged, this, &BrowsePage::rebuildTree);
     connect(m_view->selectionModel(), &QItemSelectionModel::selectionChanged, this, &BrowsePage::showSelection);
 
-    QFrame* card = makeCard();
     QHBoxLayout* tools =
         makeRow({m_filter, m_matches, m_fold, m_flat, makeButton(tr("Scan values"), "scan", this, [this] { scan(); })});
     tools->setContentsMargins(10, 0, 10, 0);
@@ -96,23 +103,22 @@ QWidget* BrowsePage::makeTreeCard()
     column->addLayout(tools);
     column->addWidget(m_filterFault);
     column->addWidget(m_view, 1);
-    return card;
 }
 
-QWidget* BrowsePage::makeDetailsCard()
+void BrowsePage::fillDetailsCard(QFrame* card)
 {
     auto* metadata = new DataView(m_metadata, "metadata", tr("Metadata"));
     metadata->setEmptyText(tr("The files hold no metadata."));
-    auto* tabs = new QTabWidget;
+    QTabWidget* tabs = makeTabsIn(card);
     tabs->setObjectName("details");
     tabs->addTab(makeScrollArea(m_inspector), tr("Inspector"));
     tabs->addTab(m_configs, tr("Config"));
     tabs->addTab(metadata, tr("Metadata"));
-    return inCard(tabs);
 }
 
-QWidget* BrowsePage::makeChangesCard()
+void BrowsePage::fillChangesCard(QFrame* card)
 {
+    m_changeTabs = makeTabsIn(card);
     auto* pending = new PendingPanel;
     pending->setDocument(documents().front());
     m_changeTabs->addTab(pending, tr("Pending changes"));
@@ -128,7 +134,6 @@ QWidget* BrowsePage::makeChangesCard()
             previewSteps(shown(diagnosis.fixLabel).remove(QChar(0x2026)), diagnosis.fix);
         }
     });
-    return inCard(m_changeTabs);
 }
 
 QWidget* BrowsePage::makeAlternativesBanner()

@@ -11,6 +11,7 @@
 #include "shardwright/ui/widgets/shard_panel.h"
 #include "shardwright/ui/widgets/summary_strip.h"
 
+#include <QFrame>
 #include <QLabel>
 #include <QPushButton>
 #include <QSplitter>
@@ -23,7 +24,7 @@ class BrowsePage : public Page {
     Q_OBJECT
 
 public:
-    explicit BrowsePage(const DocumentPtr& document);
+    BrowsePage(const DocumentPtr& document, QWidget* parent);
 
     void focusFilter() override;
 
@@ -34,9 +35,9 @@ private:
         std::vector<Diagnosis> diagnoses;
     };
 
-    QWidget* makeTreeCard();
-    QWidget* makeDetailsCard();
-    QWidget* makeChangesCard();
+    void fillTreeCard(QFrame* card);
+    void fillDetailsCard(QFrame* card);
+    void fillChangesCard(QFrame* card);
     QWidget* makeAlternativesBanner();
 
     void refresh();
@@ -61,7 +62,7 @@ private:
     Inspector* m_inspector = new Inspector;
     ConfigView* m_configs = new ConfigView;
     FindingsPanel* m_findings = new FindingsPanel;
-    QTabWidget* m_changeTabs = new QTabWidget;
+    QTabWidget* m_changeTabs = nullptr;
     QSplitter* m_details = nullptr;
     /// What the shard map shows, which can lag behind the tree.
     CheckpointPtr m_mapped;

@@ -164,7 +164,7 @@ void MainWindow::showDocuments(const std::vector<DocumentPtr>& documents)
     if (existing != all.end()) {
         m_tabs->setCurrentIndex(static_cast<int>(existing - all.begin()));
     } else if (documents.size() == 1) {
-        addPage(new BrowsePage(documents.front()));
+        addPage(new BrowsePage(documents.front(), m_stack));
     } else {
         addPage(new ComparePage(documents.front(), documents.back()));
     }

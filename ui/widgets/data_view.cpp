@@ -43,6 +43,14 @@ void DataView::setEmptyText(const QString& text)
     viewport()->update();
 }
 
+void DataView::selectAll()
+{
+    while (model()->canFetchMore({})) {
+        model()->fetchMore({});
+    }
+    QTreeView::selectAll();
+}
+
 QString DataView::textOf(const QModelIndex& row) const
 {
     QStringList cells;

@@ -170,7 +170,6 @@ Response get(const Request& request)
     }
 
     const CURLcode code = curl_easy_perform(handle.get());
-    HandlePool::instance().giveBack(std::move(handle));
     if (transfer.thrown) {
         std::rethrow_exception(transfer.thrown);
     }
@@ -178,7 +177,16 @@ Response get(const Request& request)
     if (code != CURLE_OK && !transfer.hasEnough) {
         transfer.response.fault = curl_easy_strerror(code);
         transfer.response.mayPass = mayPass(code);
+        transfer.response.isAboutCertificates =
+            code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
+        if (code == CURLE_SSL_CACERT_BADFILE) {
+            transfer.response.fault = "no certificates can be read from '" + certificateFile() + "'";
+        } else if (long status = 0;
+                   curl_easy_getinfo(handle.get(), CURLINFO_HTTP_CONNECTCODE, &status) == CURLE_OK && status >= 400) {
+            transfer.response = {.status = status, .fault = "the proxy refused it with HTTP " + std::to_string(status)};
+        }
     }
+    HandlePool::instance().giveBack(std::move(handle));
     return std::move(transfer.response);
 }
 

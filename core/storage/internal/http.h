@@ -20,6 +20,7 @@ struct Response {
     std::string fault;
     /// Whether trying again could mend the fault.
     bool mayPass = false;
+    bool isAboutCertificates = false;
 
     std::string header(std::string_view name) const;
 };

@@ -113,9 +113,16 @@ Problem describeRefusal(const HubSettings& settings, const HubAnswer& answer)
         settings.token.empty()
             ? "set HF_TOKEN to a token that may read it, or run 'hf auth login'."
             : fmt::format("set HF_TOKEN to a token that may read it. The one from {} was sent.", settings.tokenSource);
+    if (status == 407) {
+        return {.cause = "The proxy wants a login (HTTP 407).",
+                .remedy = "Put it in the proxy's variable, as in https_proxy=http://name:password@host:port."};
+    }
     if (!answer.response.fault.empty()) {
         return {.cause = fmt::format("The request to {} failed: {}.", host, answer.response.fault),
-                .remedy = "Check the connection, HF_ENDPOINT and the proxy settings, then try again."};
+                .remedy = answer.response.isAboutCertificates
+                              ? "Name a file with the certificates to trust in REQUESTS_CA_BUNDLE, "
+                                "CURL_CA_BUNDLE or SSL_CERT_FILE."
+                              : "Check the connection, HF_ENDPOINT and the proxy settings, then try again."};
     }
     if (code == "GatedRepo") {
         return {.cause = "The repository is gated.",
