@@ -112,7 +112,7 @@ std::string remedyForRenaming(const Explanation& answer)
 {
     const auto any = [&](const auto& test) { return std::ranges::any_of(answer.renames, test); };
     const std::string_view loader = answer.log.loader.name;
-    std::string remedy = fmt::format("Rename them for {}.", loader);
+    std::string remedy = fmt::format("Save a copy with the names that {} expects.", loader);
     if (any([](const auto& pair) { return contains(pair.second, ".default") && !contains(pair.first, ".default"); })) {
         remedy = fmt::format(
             "Rename a copy for {}, which loads it straight into the model. For PEFT's own loader the file is sound "
@@ -228,6 +228,10 @@ void addEdits(std::vector<Cause>& causes, const Explanation& answer, const logs:
 std::vector<std::string> notesOn(const LoaderLog& log, const logs::Sides& sides, const Checkpoint* checkpoint)
 {
     std::vector<std::string> notes;
+    if (log.isMlcConversion) {
+        return {"It is from MLC's convert_weight. Shardwright can do that conversion in little memory: open the model, "
+                "and save it in the format MLC, or run: shardwright-cli convert MODEL --format mlc -o OUT"};
+    }
     if (checkpoint && !sides.checkpoint) {
         notes.push_back(fmt::format(
             "{} has none of the keys that the log says were refused, so it was left out. Is it the one that failed?",

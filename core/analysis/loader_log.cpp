@@ -244,7 +244,10 @@ LoaderLog readLoaderLog(std::string bytes)
         const std::size_t next = i + 1 < sightings.size() ? sightings[i + 1].begin : text.size();
         builder.add(sightings[i], std::string_view(text).substr(sightings[i].end, next - sightings[i].end));
     }
-    return builder.take();
+    LoaderLog log = builder.take();
+    log.isMlcConversion =
+        !log.isRecognised() && (contains(text, "convert_weight") || contains(text, "] Parameter: \""));
+    return log;
 }
 
 std::vector<std::string> knownLoaders()

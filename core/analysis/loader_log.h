@@ -49,6 +49,8 @@ struct LoaderLog {
     bool sharedWereRemoved = false;
     /// Of the first message that names a key. Its name is empty if there is none.
     Loader loader;
+    /// It is the output of MLC's convert_weight, which has no complaint, but whose work we can do.
+    bool isMlcConversion = false;
 
     bool isRecognised() const { return !loader.name.empty(); }
 };

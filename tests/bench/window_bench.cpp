@@ -151,6 +151,7 @@ int main(int argc, char** argv)
     QSettings::setPath(QSettings::IniFormat, QSettings::UserScope, ui::fromPath(settings.root()));
     ui::applyTheme(ui::ThemeMode::Light);
     ui::MainWindow window;
+    window.resize(1280, 800);
     window.show();
     if (test::FirstPaint watcher; paths.size() < 2) {
         application.installEventFilter(&watcher);

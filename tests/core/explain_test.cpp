@@ -49,6 +49,13 @@ class ExplainTest : public QObject {
     }
 
 private Q_SLOTS:
+    void aConversionLogHasNoCauseButPointsToOurs()
+    {
+        const Explanation answer =
+            explain(readLoaderLog("INFO convert_weight.py:126: Total parameters: 135,000,000"), nullptr);
+        QVERIFY(answer.causes.empty() && !answer.log.isRecognised());
+        VERIFY_CONTAINS(join(answer.notes, " "), "--format mlc");
+    }
     void namesTheCause()
     {
         const Shapes llama = llamaShapes(4);

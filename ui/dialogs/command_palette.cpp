@@ -97,7 +97,7 @@ CommandPalette::CommandPalette(QList<PaletteCommand> commands, QWidget* parent)
 {
     setAttribute(Qt::WA_DeleteOnClose);
     setWindowTitle(tr("Commands"));
-    resize(620, 440);
+    resizeWithinScreen(this, {620, 440});
     m_query->setObjectName("query");
     m_query->setAccessibleName(tr("Search the commands"));
     m_query->setPlaceholderText(tr("Type a few letters of a command"));

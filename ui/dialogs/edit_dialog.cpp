@@ -22,7 +22,7 @@ EditDialog::EditDialog(DocumentPtr document, const QString& title, QWidget* pare
 {
     setAttribute(Qt::WA_DeleteOnClose);
     setWindowTitle(title);
-    resize(940, 560);
+    resizeWithinScreen(this, {940, 560});
     m_status->setObjectName("status");
     m_apply->setDefault(true);
     m_apply->setEnabled(false);

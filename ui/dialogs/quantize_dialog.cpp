@@ -79,7 +79,7 @@ QuantizeDialog::QuantizeDialog(DocumentPtr document, const std::vector<std::stri
 {
     setAttribute(Qt::WA_DeleteOnClose);
     setWindowTitle(tr("Quantize %1").arg(m_document->name()));
-    resize(1120, 700);
+    resizeWithinScreen(this, {1120, 700});
     m_status->setObjectName("status");
     m_notes->setObjectName("notes");
     m_apply->setDefault(true);

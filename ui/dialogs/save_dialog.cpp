@@ -35,7 +35,7 @@ SaveDialog::SaveDialog(DocumentPtr document, const std::string& format, QWidget*
 {
     setAttribute(Qt::WA_DeleteOnClose);
     setWindowTitle(tr("Save %1").arg(m_document->name()));
-    resize(800, 580);
+    resizeWithinScreen(this, {800, 580});
     m_status->setObjectName("status");
     m_save->setDefault(true);
     m_save->setEnabled(false);

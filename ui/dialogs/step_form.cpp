@@ -46,7 +46,7 @@ QString patternsText(const std::vector<std::string>& patterns)
 StepForm::StepForm(DocumentPtr document, const QString& title, QWidget* parent)
     : EditDialog(std::move(document), title, parent)
 {
-    resize(1080, 620);
+    resizeWithinScreen(this, {1080, 620});
 }
 
 QLineEdit* StepForm::addText(const QString& caption, const char* name, const std::string& text, const QString& example)

@@ -35,7 +35,7 @@ ValuesDialog::ValuesDialog(const QString& name, DataPtr values, QWidget* parent)
 {
     setAttribute(Qt::WA_DeleteOnClose);
     setWindowTitle(QString("%1  (%2)").arg(name, shown(formatShape(m_values->shape()))));
-    resize(1040, 720);
+    resizeWithinScreen(this, {1040, 720});
     m_status->setObjectName("status");
     m_grid->setObjectName("grid");
     m_grid->setAccessibleName(tr("Values"));

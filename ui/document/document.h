@@ -14,6 +14,8 @@ struct AppliedStep {
     StepPtr step;
     std::size_t changedTensors = 0;
     std::vector<std::string> notes;
+
+    bool operator==(const AppliedStep&) const = default;
 };
 
 /// An open checkpoint and the steps pending on it. Several tabs can show one document.

@@ -28,10 +28,10 @@
 namespace shardwright::ui {
 namespace {
 
-QWidget* makeEvidence(std::span<const std::string> lines)
+QWidget* makeEvidence(std::span<const std::string> lines, int mostInSight)
 {
     constexpr std::size_t mostLines = 2000;
-    constexpr int mostInSight = 8;
+
     QStringList text;
     for (const std::string& line : lines.first(std::min(lines.size(), mostLines))) {
         text.append(shown(line));
@@ -246,8 +246,11 @@ void ExplainPage::showAnswer()
                          "with the "
                          "words before them. For a file that will not open at all, open it here and read its findings.")
                           .arg(loaders)));
+        if (m_answer->log.isMlcConversion) {
+            m_answers->addWidget(makeNotice(tr("Converting for MLC"), shown(m_answer->notes.front())));
+        }
     }
-    m_answers->addStretch();
+    m_answers->addStretch(1);
 }
 
 QWidget* ExplainPage::makeHeadline()
@@ -307,7 +310,7 @@ QWidget* ExplainPage::makeCause(const Cause& cause, bool& isFirstFix)
         column->addWidget(suggestion);
     }
     if (!cause.evidence.empty()) {
-        column->addWidget(makeEvidence(cause.evidence));
+        column->addWidget(makeEvidence(cause.evidence, m_answer->causes.size() == 1 ? 22 : 8));
     }
     return card;
 }

@@ -52,7 +52,7 @@ MainWindow::MainWindow() : m_menus(new MainMenus(this)), m_topBar(makeTopBar())
     connect(m_tabs, &QTabBar::currentChanged, this, &MainWindow::refresh);
     connect(m_tabs, &QTabBar::tabCloseRequested, this, [this](int tab) { closePage(pages()[tab]); });
     if (!restoreGeometry(settings::layout("window"))) {
-        resize(1280, 800);
+        resizeWithinScreen(this, {1280, 800});
     }
     refresh();
 }

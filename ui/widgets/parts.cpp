@@ -13,6 +13,7 @@
 #include <QPainter>
 #include <QPushButton>
 #include <QRegularExpression>
+#include <QScreen>
 #include <QScrollArea>
 #include <QSplitter>
 #include <QStyle>
@@ -93,6 +94,12 @@ QVBoxLayout* makeColumn(QWidget* parent, const QMargins& margins, int spacing)
     column->setContentsMargins(margins);
     column->setSpacing(spacing);
     return column;
+}
+
+void resizeWithinScreen(QWidget* window, const QSize& size)
+{
+    const QScreen* screen = window->screen();
+    window->resize(size.boundedTo(screen->availableSize()));
 }
 
 void clearLayout(QLayout* layout)

@@ -39,6 +39,9 @@ QPushButton* makeButton(const QString& text, const char* name, QObject* receiver
 QHBoxLayout* makeRow(std::initializer_list<QWidget*> widgets, int spacing = 8);
 QVBoxLayout* makeColumn(QWidget* parent, const QMargins& margins, int spacing);
 
+/// A small or much scaled screen may not have the room that a window would like.
+void resizeWithinScreen(QWidget* window, const QSize& size);
+
 /// Removes and deletes all of a layout's widgets.
 void clearLayout(QLayout* layout);
 

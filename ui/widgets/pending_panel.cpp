@@ -12,10 +12,13 @@
 #include <QPushButton>
 #include <QVBoxLayout>
 
+#include <algorithm>
+
 namespace shardwright::ui {
 
 PendingPanel::PendingPanel()
-    : m_undo(makeButton(tr("Undo"), "undo", this, [this] { m_document->undoStack().undo(); })),
+    : m_state(makeParagraph({}, "muted")),
+      m_undo(makeButton(tr("Undo"), "undo", this, [this] { m_document->undoStack().undo(); })),
       m_redo(makeButton(tr("Redo"), "redo", this, [this] { m_document->undoStack().redo(); })),
       m_recipe(makeButton(tr("Recipe ▾"), "recipe", this, [] {}))
 {
@@ -29,7 +32,10 @@ PendingPanel::PendingPanel()
     m_recipe->setMenu(menu);
 
     auto* list = new QWidget;
-    m_steps = makeColumn(list, {}, 2);
+    QVBoxLayout* inside = makeColumn(list, {}, 2);
+    inside->addLayout(m_steps);
+    inside->addWidget(m_state);
+    inside->addStretch();
     QVBoxLayout* column = makeColumn(this, {0, 6, 0, 0}, 6);
     column->addWidget(makeScrollArea(list), 1);
     column->addLayout(makeRow({m_undo, m_redo, m_recipe, nullptr}));
@@ -73,17 +79,21 @@ QWidget* PendingPanel::makeStepRow(std::size_t index)
 
 void PendingPanel::refresh()
 {
-    const std::size_t count = m_document->steps().size();
-    clearLayout(m_steps);
-    for (std::size_t index = 0; index < count; ++index) {
+    const std::vector<AppliedStep>& steps = m_document->steps();
+    const std::size_t count = steps.size();
+    // Making dozens of rows again after each step would stall the window.
+    const auto kept = static_cast<int>(std::ranges::mismatch(m_shown, steps).in1 - m_shown.begin());
+    while (const std::unique_ptr<QLayoutItem> item{m_steps->takeAt(kept)}) {
+        item->widget()->hide();
+        item->widget()->deleteLater();
+    }
+    for (std::size_t index = kept; index < count; ++index) {
         m_steps->addWidget(makeStepRow(index));
     }
-    m_steps->addWidget(
-        makeParagraph(count == 0 ? tr("No changes yet. Edits gather here, and nothing is written until you save.")
-                      : m_document->isModified() ? tr("Nothing is written until you save.")
-                                                 : tr("These changes are saved."),
-                      "muted"));
-    m_steps->addStretch();
+    m_shown = steps;
+    m_state->setText(count == 0 ? tr("No changes yet. Edits gather here, and nothing is written until you save.")
+                     : m_document->isModified() ? tr("Nothing is written until you save.")
+                                                : tr("These changes are saved."));
     m_undo->setEnabled(m_document->undoStack().canUndo());
     m_redo->setEnabled(m_document->undoStack().canRedo());
     for (QAction* action : std::as_const(m_needSteps)) {

@@ -3,6 +3,7 @@
 #include "shardwright/ui/document/document.h"
 
 #include <QAction>
+#include <QLabel>
 #include <QPushButton>
 #include <QVBoxLayout>
 #include <QWidget>
@@ -29,7 +30,10 @@ private:
     QWidget* makeStepRow(std::size_t index);
 
     DocumentPtr m_document;
-    QVBoxLayout* m_steps;
+    QVBoxLayout* m_steps = new QVBoxLayout;
+    /// The steps that have a row.
+    std::vector<AppliedStep> m_shown;
+    QLabel* m_state;
     QPushButton* m_undo;
     QPushButton* m_redo;
     QPushButton* m_recipe;
