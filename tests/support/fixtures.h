@@ -65,7 +65,7 @@ std::string errorOf(const std::function<void()>& action);
 
 #define VERIFY_CONTAINS(text, part)                                                                                    \
     do {                                                                                                               \
-        const std::string whole(text);                                                                                 \
+        const std::string whole{std::string_view(text)};                                                               \
         QVERIFY2(shardwright::contains(whole, part), whole.c_str());                                                   \
     } while (false)
 
