@@ -6,6 +6,7 @@
 #include <QColor>
 #include <QGuiApplication>
 #include <QHeaderView>
+#include <QItemSelectionModel>
 #include <QKeyEvent>
 #include <QKeySequence>
 #include <QPaintEvent>
@@ -25,6 +26,8 @@ DataView::DataView(CellModel* model, const char* name, const QString& title)
     setSelectionMode(ExtendedSelection);
     setItemDelegate(new CellDelegate(this));
     setModel(model);
+    // The view repaints only the cell that was current, and the mark is at the row's edge.
+    connect(selectionModel(), &QItemSelectionModel::currentChanged, viewport(), qOverload<>(&QWidget::update));
     header()->setStretchLastSection(false);
     header()->setSectionsMovable(false);
     for (int column = 0; column < model->columns().size(); ++column) {
