@@ -109,6 +109,7 @@ MockHub::MockHub(const Path& folder)
 {
     clearHubVariables();
     push(folder);
+    const std::scoped_lock lock(m_mutex); // The listeners answer on other threads, with each other's address.
     m_front = std::make_unique<Listener>(*this, false);
     m_storage = std::make_unique<Listener>(*this, true);
     qputenv("HF_ENDPOINT", (endpoint() + '/').c_str());
