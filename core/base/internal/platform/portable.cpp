@@ -56,7 +56,8 @@ private:
 void requireFree(const Path& path, const std::string& shownAs)
 {
     if (std::error_code error; fs::exists(fs::symlink_status(path, error))) {
-        throwFileError(ErrorCode::TargetExists, "It already exists.", shownAs, "Choose another name.");
+        throwFileError(ErrorCode::TargetExists, "It cannot be put in place: File exists.", shownAs,
+                       "Choose another name.");
     }
 }
 
@@ -124,7 +125,7 @@ void OutputFile::write(std::uint64_t offset, std::span<const std::byte> bytes)
     m_native->stream.seekp(static_cast<std::streamoff>(offset));
     m_native->stream.write(reinterpret_cast<const char*>(bytes.data()), static_cast<std::streamsize>(bytes.size()));
     if (!m_native->stream.flush()) {
-        throwFileError(ErrorCode::Io, "It cannot be written.", m_name, "Check that the disk is not full.");
+        throwFileError(ErrorCode::Io, "It cannot be written.", m_name, "Free some space, or save to another disk.");
     }
 }
 
