@@ -51,8 +51,8 @@ shardwright_room(quant
     HEADERS quant/quantized.h quant/schemes.h)
 
 shardwright_room(fit
-    USES base keys checkpoint formats model quant
-    LIBRARIES ${json})
+    USES base keys checkpoint numeric formats model quant
+    LIBRARIES ${json} PkgConfig::re2)
 
 shardwright_room(llama_cpp
     USES base keys checkpoint numeric formats model quant
@@ -95,7 +95,7 @@ shardwright_room(check
     HEADERS analysis/health.h)
 
 shardwright_room(explain
-    USES base storage keys checkpoint formats model quant llama_cpp open edit compare check
+    USES base storage keys checkpoint formats model quant fit llama_cpp open edit compare check
     LIBRARIES ${json} PkgConfig::re2
     HEADERS analysis/explain.h analysis/loader_log.h)
 

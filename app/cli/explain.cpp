@@ -21,12 +21,12 @@ void printCause(std::ostream& out, const Cause& cause, const std::string& source
     printSuggestion(out, {.title = label + cause.message, .reason = cause.remedy, .evidence = cause.evidence});
     if (cause.furtherStep == "quantize") {
         out << "  For FP8: shardwright-cli quantize ORIGINAL --scheme fp8-channel -o OUT\n";
-    } else if (!cause.furtherStep.empty()) {
+    } else if (!cause.furtherStep.empty() && cause.saveAs.empty()) {
         out << "  The step for that is " << cause.furtherStep << ": see shardwright-cli apply --help\n";
     }
     if (!cause.saveAs.empty()) {
         out << "  To convert: shardwright-cli convert " << printable(source) << " --format " << cause.saveAs
-            << " -o OUT\n";
+            << (cause.furtherStep == "to-gguf" ? " --base BASE" : "") << " -o OUT\n";
     }
     for (Suggestion fix : cause.fixes) {
         fix.title.insert(0, "Fix: ");

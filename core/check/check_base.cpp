@@ -16,7 +16,8 @@ lora::AdapterFit fitOfPlainLora(const Checkpoint& adapter, const Checkpoint& bas
     try {
         return lora::fitOf(adapter, base, monitor);
     } catch (const Error& error) {
-        if (error.problem().code != ErrorCode::Unsupported) {
+        const bool isOfBase = base.find(error.problem().tensor) != nullptr;
+        if (error.problem().code != ErrorCode::Unsupported || isOfBase) {
             throw;
         }
         Problem problem = error.problem();

@@ -6,6 +6,7 @@
 #include "shardwright/base/units.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/set_values.h"
+#include "shardwright/formats/file_names.h"
 #include "shardwright/keys/key_tree.h"
 #include "shardwright/keys/pattern.h"
 
@@ -252,6 +253,19 @@ private:
     std::vector<StaleField> m_staleFields;
 };
 
+/// transformers and diffusers each look for weights only under their own names.
+bool isNamedForOtherLibrary(const std::string& file, const KnownClass& known)
+{
+    const std::optional<WeightsName> name = WeightsName::parse(file);
+    if (!name) {
+        return false;
+    }
+    if (known.isOfTransformers()) {
+        return name->stem == "diffusion_pytorch_model";
+    }
+    return name->stem == "model" || name->stem == "pytorch_model";
+}
+
 Verdict judgeModel(const Checkpoint& model, const std::string& prefix, Diagnoses& found, const Monitor& monitor)
 {
     if (!listsWholeModel(model)) {
@@ -278,6 +292,13 @@ Verdict judgeModel(const Checkpoint& model, const std::string& prefix, Diagnoses
     }
     if (fit.withoutShape > 0) {
         return {.reason = fmt::format("The names are those that {} wants, but no file gives the shapes.", known.name()),
+                .loader = known.loader(),
+                .namesFit = true};
+    }
+    if (prefix.empty() && isNamedForOtherLibrary(model.entryFile, known)) {
+        return {.reason =
+                    fmt::format("Every name and shape is what {} wants, but {} does not look for a file named {}.",
+                                known.name(), known.loader(), model.entryFile),
                 .loader = known.loader(),
                 .namesFit = true};
     }

@@ -2,7 +2,6 @@
 #include "core/model/declared_sizes.h"
 #include "core/model/key_signs.h"
 #include "core/model/model_classes.h"
-#include "core/quant/part_names.h"
 #include "shardwright/base/text.h"
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/keys/key.h"
@@ -66,59 +65,6 @@ std::vector<std::string> absentFromOneLayer(const Checkpoint& checkpoint, const 
     return absent;
 }
 
-void reportIncompleteWeights(const Checkpoint& checkpoint, std::span<const QuantizedWeight> weights, Diagnoses& found)
-{
-    std::vector<std::string> absent;
-    const QuantizedWeight* last = nullptr;
-    for (const QuantizedWeight& weight : weights) {
-        for (const std::string_view ending : weight.missing) {
-            absent.push_back(part_names::keyOf(weight, ending));
-            last = &weight;
-        }
-    }
-    if (!last) {
-        return;
-    }
-
-    std::string message = fmt::format("A weight that is quantized as {} lacks a part: there is no {}. Its codes mean "
-                                      "nothing without it, and a loader fails or computes with random numbers.",
-                                      last->scheme, listSome(absent));
-    found.push_back({{.id = "incomplete-quantization",
-                      .severity = Severity::Error,
-                      .message = std::move(message),
-                      .remedy = "Get the complete checkpoint, or quantize the original again.",
-                      .file = std::string(checkpoint.fileOf(*last->parts.front())),
-                      .tensors = std::move(absent)}});
-}
-
-/// These weights have all their parts and data, but no decoder understands them.
-void reportUndecodedWeights(const Checkpoint& checkpoint, std::span<const QuantizedWeight> weights, Diagnoses& found)
-{
-    std::vector<std::string> names;
-    const QuantizedWeight* first = nullptr;
-    for (const QuantizedWeight& weight : weights) {
-        const bool isUndecoded = weight.missing.empty() && !weight.decode && weight.parts.front()->data;
-        if (!isUndecoded) {
-            continue;
-        }
-        names.push_back(weight.parts.front()->name);
-        if (!first) {
-            first = &weight;
-        }
-    }
-    if (!first) {
-        return;
-    }
-
-    found.push_back(
-        {{.id = "undecoded-quantization",
-          .severity = Severity::Note,
-          .message = fmt::format("The values of {} cannot be read. {}", listSome(names), first->whyUndecoded),
-          .remedy = "Nothing, if their own loader reads them. They can still be renamed, dropped and copied.",
-          .file = fileOfFirst(checkpoint, names),
-          .tensors = names}});
-}
-
 /// The numbers below `count` for which the list has no expert.
 std::vector<std::uint64_t> gapsInExperts(const Checkpoint& checkpoint, std::string_view list, std::int64_t count)
 {
@@ -180,16 +126,6 @@ void incompleteLayers(const Checkpoint& checkpoint, Diagnoses& found)
     if (!mayBeTiedToHead) {
         reportAbsent(checkpoint, {key_signs::llamaEmbedding}, "nor any other embedding", found);
     }
-}
-
-void quantizedParts(const Checkpoint& checkpoint, Diagnoses& found)
-{
-    if (!listsWholeModel(checkpoint)) {
-        return;
-    }
-    const std::vector<QuantizedWeight> weights = findQuantized(checkpoint);
-    reportIncompleteWeights(checkpoint, weights, found);
-    reportUndecodedWeights(checkpoint, weights, found);
 }
 
 void missingExperts(const Checkpoint& checkpoint, Diagnoses& found)

@@ -7,14 +7,11 @@
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
 #include "core/model/model_classes.h"
-#include "core/quant/config_block.h"
-#include "core/quant/settings.h"
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/set_values.h"
 #include "shardwright/edit/ties.h"
 #include "shardwright/keys/pattern.h"
-#include "shardwright/keys/vocabulary.h"
 
 #include <fmt/format.h>
 
@@ -193,35 +190,6 @@ void tiedHead(const Checkpoint& checkpoint, Diagnoses& found)
     if (!mayBeTied) {
         checkUntiedHead(checkpoint, stored, found);
     }
-}
-
-void staleQuantization(const Checkpoint& checkpoint, Diagnoses& found)
-{
-    const Config* config = checkpoint.config();
-    if (!config || !config->has(quant::usualBlock) || !listsWholeModel(checkpoint)) {
-        return;
-    }
-    // Other methods may quantize while they load, or quantize only the cache.
-    const std::string method = quant::Settings(checkpoint, {}).method;
-    const auto isPlain = [](const TensorPtr& tensor) {
-        const bool holdsWideFloats =
-            tensor->dtype && tensor->dtype->kind() == DType::Kind::Float && tensor->dtype->blockBytes() > 1;
-        return roles::isComputedBuffer(tensor->name) ||
-               (holdsWideFloats && roles::quantizedModule(tensor->name).empty());
-    };
-    if (!vocabulary::isListed("methods_that_store_codes", method) ||
-        !std::ranges::all_of(checkpoint.tensors, isPlain)) {
-        return;
-    }
-    found.push_back({{.id = "stale-quantization",
-                      .message = fmt::format("It says that the model is quantized with {}, and every weight is plain. "
-                                             "Loaders look for codes and scales that are not there.",
-                                             method),
-                      .remedy = "Remove quantization_config. Merging or dequantizing often leaves it behind.",
-                      .file = config->file()},
-                     "Remove quantization_config…",
-                     {setConfigStep(quant::usualBlock, "null")},
-                     /*isFixLossless=*/true});
 }
 
 void configSizes(const Checkpoint& checkpoint, Diagnoses& found)

@@ -2,6 +2,7 @@
 #include "core/check/checks.h"
 #include "core/checkpoint/files_beside.h"
 #include "core/model/config_keys.h"
+#include "core/model/key_roles.h"
 #include "core/model/tokenizer.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/limits.h"
@@ -118,6 +119,31 @@ void noteRopeParameters(const Config& config, Diagnoses& found)
     }
 }
 
+/// For some models, transformers 5 writes the number of experts under a name that version 4 does not read.
+void noteExpertCount(const Checkpoint& checkpoint, const Config& config, Diagnoses& found)
+{
+    const std::string scope = config_keys::textScope(config);
+    const std::string type = config.string(scope + "model_type").value_or("");
+    const std::optional<std::int64_t> count = config.integer(scope + "num_local_experts");
+    if (!count || !vocabulary::isListed("counts_experts_anew_in_transformers_5", type) ||
+        config.has(scope + "num_experts")) {
+        return;
+    }
+
+    std::string remedy = "Load it with transformers 5 or later, or add the older spelling.";
+    const auto isStacked = [](std::string_view name) { return roles::expertsIn(name) == roles::Experts::Stacked; };
+    if (type == "qwen3_moe" && hasNameLike(checkpoint, isStacked)) {
+        remedy += " Version 4 also wants the experts apart, and will report them as missing. Explain that report next.";
+    }
+    found.push_back(newerLoaderNote(config,
+                                    "It has the number of experts as num_local_experts, and transformers 4 reads "
+                                    "num_experts. That version builds its default number of them instead.",
+                                    std::move(remedy)));
+    found.back().finding.tensors = namesLike(checkpoint, roles::isRouter);
+    found.back().fixLabel = fmt::format("Set num_experts to {}…", *count);
+    found.back().fix = {setConfigStep(scope + "num_experts", std::to_string(*count))};
+}
+
 /// transformers 5 writes two fields of a tokenizer's config in a way that makes version 4 raise.
 void noteTokenizerFields(const Config& config, Diagnoses& found)
 {
@@ -159,10 +185,7 @@ void noteDTypeField(const Checkpoint& checkpoint, const Config& config, Diagnose
     if (!declared || config.has("torch_dtype")) {
         return;
     }
-    const auto holdsWideFloats = [](const TensorPtr& tensor) {
-        return tensor->dtype && tensor->dtype->kind() == DType::Kind::Float && tensor->dtype->blockBytes() > 1;
-    };
-    const auto first = std::ranges::find_if(checkpoint.tensors, holdsWideFloats);
+    const auto first = std::ranges::find_if(checkpoint.tensors, &Tensor::holdsWideFloats);
     if (first == checkpoint.tensors.end() || (*first)->dtype == declared) {
         return;
     }
@@ -180,6 +203,7 @@ void newerFields(const Checkpoint& checkpoint, Diagnoses& found)
 {
     if (const Config* config = checkpoint.config()) {
         noteRopeParameters(*config, found);
+        noteExpertCount(checkpoint, *config, found);
         noteDTypeField(checkpoint, *config, found);
     }
     if (const std::optional<Config> tokenizer = readConfigBeside(checkpoint, tokenizerConfigFile)) {

@@ -25,7 +25,10 @@ void layers(const Checkpoint& checkpoint, Diagnoses& found);
 // check_completeness.cpp
 void incompleteLayers(const Checkpoint& checkpoint, Diagnoses& found);
 void missingExperts(const Checkpoint& checkpoint, Diagnoses& found);
-void quantizedParts(const Checkpoint& checkpoint, Diagnoses& found);
+
+// check_quantization.cpp
+/// It also returns the finding that the config misstates how the weights are quantized, if there is that one.
+std::optional<Diagnosis> quantization(const Checkpoint& checkpoint, Diagnoses& found);
 
 // check_adapter.cpp
 void peftNames(const Checkpoint& checkpoint, Diagnoses& found);
@@ -36,9 +39,11 @@ void adapterConfig(const Checkpoint& checkpoint, Diagnoses& found);
 
 // check_config.cpp
 void tiedHead(const Checkpoint& checkpoint, Diagnoses& found);
-void staleQuantization(const Checkpoint& checkpoint, Diagnoses& found);
 void configSizes(const Checkpoint& checkpoint, Diagnoses& found);
 void configEncoding(const Checkpoint& checkpoint, Diagnoses& found);
+
+// check_model_type.cpp
+void modelType(const Checkpoint& checkpoint, Diagnoses& found);
 
 // check_tokenizer.cpp
 void tokenIds(const Checkpoint& checkpoint, Diagnoses& found);

@@ -18,7 +18,7 @@ namespace {
 constexpr std::array allChecks{
     checks::emptyFile, checks::emptyTensors,  checks::sharedStorage,  checks::nesting,   checks::wrappers,
     checks::tiedHead,  checks::adapterConfig, checks::configEncoding, checks::peftNames, checks::loraPairs,
-    checks::tokenIds,  checks::newerFields,   checks::emptySegments};
+    checks::tokenIds,  checks::newerFields,   checks::emptySegments,  checks::modelType};
 
 /// These go by what most models are like, so they have no say once the class is known to take the checkpoint.
 constexpr std::array checksByConvention{checks::layers, checks::configSizes, checks::incompleteLayers,
@@ -126,13 +126,30 @@ void deferToOtherWeights(checks::Diagnoses& found)
         return;
     }
     for (Diagnosis& diagnosis : found) {
-        if (diagnosis.finding.id == "config-mismatch" || diagnosis.finding.id == "stale-quantization") {
+        const std::string& id = diagnosis.finding.id;
+        if (id == "config-mismatch" || id == "stale-quantization" || id == "quantization-mismatch") {
             diagnosis.isFixLossless = false;
             diagnosis.finding.remedy = "The folder has a second set of weights, and the config may be theirs, so try "
                                        "those first. Otherwise: " +
                                        diagnosis.finding.remedy;
         }
     }
+}
+
+/// With wrong quantization settings every packed weight would seem out of place, so the class sees the right ones.
+Verdict verdictDespite(const Diagnosis& misstated, const Checkpoint& checkpoint, checks::Diagnoses& ofClass,
+                       const Monitor& monitor)
+{
+    const std::string reason = "The config does not say rightly how the weights are quantized.";
+    Verdict corrected;
+    if (!misstated.fix.empty()) {
+        const StepResult result = applyRecipe(misstated.fix, std::make_shared<const Checkpoint>(checkpoint), monitor);
+        corrected = checks::againstClass(*result.checkpoint, ofClass, monitor);
+    }
+    if (misstated.finding.severity == Severity::Error || corrected.answer == Verdict::Answer::WillNotLoad) {
+        return {Verdict::Answer::WillNotLoad, reason};
+    }
+    return {.reason = reason};
 }
 
 /// Whether the shard is a replica's, whose pieces other ranks have too.
@@ -193,12 +210,12 @@ Examination examine(const Checkpoint& checkpoint, const Monitor& monitor)
     Examination result;
     checks::Diagnoses& found = result.diagnoses;
     addFindingsOfOpening(checkpoint, found);
-    checks::quantizedParts(checkpoint, found);
-    checks::staleQuantization(checkpoint, found);
+    const std::optional<Diagnosis> misstated = checks::quantization(checkpoint, found);
     const checks::Diagnoses inFiles = found;
 
     checks::Diagnoses ofClass;
-    const Verdict ofTensors = checks::againstClass(checkpoint, ofClass, monitor);
+    const Verdict ofTensors = misstated ? verdictDespite(*misstated, checkpoint, ofClass, monitor)
+                                        : checks::againstClass(checkpoint, ofClass, monitor);
     result.verdict = withFaultsOfFiles(ofTensors, checkpoint, inFiles);
     checks::ggufMetadata(checkpoint, found, result.verdict);
     for (const auto check : allChecks) {

@@ -269,6 +269,11 @@ const StepType& loraToComfyUiType()
     return type;
 }
 
+StepPtr loraToComfyUiStep()
+{
+    return makeStep(loraToComfyUiType(), OrderedJson::object());
+}
+
 StepPtr loraToPeftStep(const Path& base)
 {
     return makeStep(loraToPeftType(), {{"base", base.string()}});

@@ -55,11 +55,8 @@ DataPtr permutedData(const DataPtr& data, const Shape& axes)
 void permuteAxes(Surgery& surgery, std::span<const std::string> match, const Shape& axes)
 {
     const std::vector<TensorPtr> selected = surgery.select(match);
-    surgery.requirePlain(selected, "permuted");
+    surgery.requireLooseElements(selected, "permuted");
     for (const TensorPtr& tensor : selected) {
-        if (tensor->dtype && tensor->dtype->blockElements() > 1) {
-            throwUnfit(*tensor, "Several of its elements share a byte, so it cannot be permuted.", "Cast it first.");
-        }
         std::optional<Shape> shape = tensor->shape;
         if (shape && shape->size() != axes.size()) {
             throwUnfit(*tensor, fmt::format("It is {}, and the step orders {} axes.", formatShape(*shape), axes.size()),

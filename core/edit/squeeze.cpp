@@ -78,12 +78,8 @@ void requireRoomForAxes(const Tensor& tensor, const AxisSet& axes)
 void changeUnitAxes(Surgery& surgery, std::span<const std::string> match, const AxisSet& removed, const AxisSet& added)
 {
     const std::vector<TensorPtr> selected = surgery.select(match);
-    surgery.requirePlain(selected, "given other axes");
+    surgery.requireLooseElements(selected, "given other axes");
     for (const TensorPtr& tensor : selected) {
-        if (tensor->dtype && tensor->dtype->blockElements() > 1) {
-            throwUnfit(*tensor, "Several of its elements share a byte, so it cannot be given other axes.",
-                       "Cast it first.");
-        }
         std::optional<Shape> shape;
         if (tensor->shape) {
             requireUnitAxes(*tensor, removed);

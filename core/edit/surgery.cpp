@@ -203,6 +203,17 @@ void Surgery::requirePlain(std::span<const TensorPtr> tensors, std::string_view 
     }
 }
 
+void Surgery::requireLooseElements(std::span<const TensorPtr> tensors, std::string_view what)
+{
+    requirePlain(tensors, what);
+    for (const TensorPtr& tensor : tensors) {
+        if (tensor->dtype && tensor->dtype->blockElements() > 1) {
+            throwUnfit(*tensor, fmt::format("Several of its elements share a byte, so it cannot be {}.", what),
+                       "Cast it first.");
+        }
+    }
+}
+
 void Surgery::requireRowWise(std::span<const TensorPtr> tensors, std::string_view what)
 {
     const std::unordered_set<TensorPtr> selected(tensors.begin(), tensors.end());

@@ -38,6 +38,8 @@ public:
     const QuantizedWeight* weightOf(const Tensor& tensor);
     /// Throws unless each of the tensors is plain. `what` follows "cannot be".
     void requirePlain(std::span<const TensorPtr> tensors, std::string_view what);
+    /// As `requirePlain`, and each element must also have bytes of its own.
+    void requireLooseElements(std::span<const TensorPtr> tensors, std::string_view what);
     /// As `requirePlain`, but allows whole quantized weights whose parts can be cut and joined by rows.
     void requireRowWise(std::span<const TensorPtr> tensors, std::string_view what);
 

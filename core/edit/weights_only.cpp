@@ -35,6 +35,10 @@ void leaveOutObjects(Surgery& surgery)
     }
 
     std::erase_if(after.metadata, [&](const MetadataEntry& entry) { return refused.holds(entry.key); });
+    if (!refused.classKeys.empty()) {
+        surgery.note("These classes are keys of a dictionary, and become their names: " + listSome(refused.classKeys) +
+                     ".");
+    }
     if (!refused.paths.empty()) {
         constexpr std::size_t mostNamed = 12;
         surgery.warn("These values are Python objects, and are left out: " + listSome(refused.paths, mostNamed) + ".");

@@ -42,6 +42,7 @@ constexpr auto findingsAsCauses = std::to_array<FindingAsCause>({
     {"no-data", cause_ids::offloaded},
     {"incomplete-quantization", cause_ids::quantizationMismatch},
     {"stale-quantization", cause_ids::quantizationMismatch},
+    {"quantization-mismatch", cause_ids::quantizationMismatch},
     {"wrapper-prefix", cause_ids::renamed},
     {"malformed-key", cause_ids::renamed},
     {"config-mismatch", cause_ids::configMismatch},
@@ -155,7 +156,7 @@ void pointToHiddenWeights(Suspect& suspect, std::span<const Diagnosis> diagnoses
     };
     if (suspect.cause.id == cause_ids::damagedFile && std::ranges::any_of(diagnoses, hidesWeights)) {
         suspect.cause.remedy = fmt::format(
-            "Move {} out of the folder: it hides another set of weights there, which is then loaded.", file);
+            "Move {} out of the folder: the folder has the weights of another save too, which it hides.", file);
     }
 }
 
@@ -172,6 +173,20 @@ bool Suspect::is(std::string_view sought) const
 {
     const Finding& finding = diagnosis->finding;
     return sought == finding.id || sought == finding.id + " " + finding.file;
+}
+
+bool Suspect::sizesAnyOf(std::span<const ShapeMismatch> mismatches, const Checkpoint& checkpoint) const
+{
+    const std::vector<std::string>& names = diagnosis->finding.tensors;
+    const Tensor* tensor = names.empty() ? nullptr : checkpoint.find(names.front());
+    if (!tensor || !tensor->shape || tensor->shape->empty()) {
+        return false;
+    }
+    const std::uint64_t rows = tensor->shape->front();
+    return std::ranges::any_of(mismatches, [rows](const ShapeMismatch& mismatch) {
+        return !mismatch.checkpoint.empty() && !mismatch.model.empty() && mismatch.checkpoint.front() == rows &&
+               mismatch.model.front() != rows;
+    });
 }
 
 std::vector<Suspect> suspectsAmong(std::span<const Diagnosis> diagnoses, const Checkpoint& checkpoint)

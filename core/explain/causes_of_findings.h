@@ -19,6 +19,8 @@ struct Suspect {
 
     /// `sought` is a finding's id, which the name of its file may follow after a space.
     bool is(std::string_view sought) const;
+    /// Whether the loader wanted another number of rows where the file has as many as the finding's tensors.
+    bool sizesAnyOf(std::span<const ShapeMismatch> mismatches, const Checkpoint& checkpoint) const;
 };
 
 /// One for each kind of finding that can be a cause, the most basic first. They point into the diagnoses.

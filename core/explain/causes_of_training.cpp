@@ -155,17 +155,14 @@ void findRunningStatistics(Leftovers& left)
 
 void findWeightsOfLoss(Leftovers& left)
 {
-    // A matrix there may be a classifier that the loss has learned.
-    std::unordered_set<std::string_view> matrices;
-    for (const StoredKey& key : left.sides.stored) {
-        if (key.shape && key.shape->size() > 1) {
-            matrices.insert(key.name);
-        }
+    if (left.extra.empty() || !std::ranges::all_of(left.extra, roles::isWeightOfLoss)) {
+        return;
     }
-    const auto weighsClasses = [&](const std::string& key) {
-        return roles::isWeightOfLoss(key) && !matrices.contains(key);
+    // A matrix there may be a classifier that the loss has learned.
+    const auto isExtraMatrix = [&](const StoredKey& key) {
+        return key.shape && key.shape->size() > 1 && std::ranges::count(left.extra, key.name) > 0;
     };
-    if (left.extra.empty() || !std::ranges::all_of(left.extra, weighsClasses)) {
+    if (std::ranges::any_of(left.sides.stored, isExtraMatrix)) {
         return;
     }
 

@@ -3,12 +3,14 @@
 #include "core/explain/causes.h"
 #include "core/explain/causes_of_findings.h"
 #include "core/explain/explain_keys.h"
+#include "core/explain/gguf_remedies.h"
 #include "core/explain/inquiries.h"
+#include "core/explain/log_messages.h"
 #include "core/explain/open_questions.h"
 #include "core/explain/second_thoughts.h"
+#include "core/explain/trials.h"
 #include "core/formats/container.h"
 #include "core/model/file_kind.h"
-#include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/edit/rename.h"
@@ -28,7 +30,7 @@ using logs::Symptom;
 class Weighing {
 public:
     Weighing(Explanation ofKeys, const Checkpoint* checkpoint, const Monitor& monitor)
-        : m_answer(std::move(ofKeys)), m_checkpoint(checkpoint)
+        : m_answer(std::move(ofKeys)), m_checkpoint(checkpoint), m_monitor(monitor)
     {
         m_ofKeys.swap(m_answer.causes);
         if (checkpoint) {
@@ -49,6 +51,9 @@ public:
             addCausesOfKeys();
         }
         addOtherNewerFields();
+        if (m_checkpoint && !hasFault()) {
+            logs::offerOwnConversion(m_answer, *m_checkpoint, m_monitor);
+        }
 
         const bool saysAllIsWell = !m_answer.remarks.empty() && !m_answer.log.showsError;
         if (m_restsOnGuess || (m_answer.causes.empty() && !saysAllIsWell)) {
@@ -78,6 +83,10 @@ private:
         std::vector<Complaint> complaints = m_answer.log.complaints;
         std::ranges::stable_partition(complaints, [this](const Complaint& each) { return isBorneOut(each); });
 
+        if (std::ranges::any_of(complaints, [this](const Complaint& each) { return excusesAllKeys(each); })) {
+            forgetKeys();
+        }
+
         for (const Complaint& complaint : complaints) {
             const Symptom& symptom = logs::symptomOf(complaint);
             if (!m_ofKeys.empty() && !outweighsKeys(symptom)) {
@@ -96,6 +105,14 @@ private:
                 return;
             }
         }
+    }
+
+    /// A harmless warning's keys are no cause, also where an error follows it.
+    bool excusesAllKeys(const Complaint& complaint) const
+    {
+        const Symptom& symptom = logs::symptomOf(complaint);
+        const bool isHarmless = symptom.weight == Symptom::Weight::Warning && symptom.usual.id.empty();
+        return isHarmless && symptom.explainsKeys && !listsOtherKeys(symptom);
     }
 
     bool isBorneOut(const Complaint& complaint) const
@@ -209,8 +226,15 @@ private:
     bool liesBehindKeys(const Suspect& suspect) const
     {
         const std::string& id = suspect.cause.id;
-        if (!suspect.isFault || keysShow(id)) {
+        // A converter gives the model a row for each of the tokenizer's tokens, which transformers does not.
+        if (id == cause_ids::tokenizerMismatch && logs::isAboutConvertedCopy(m_answer.log, *m_checkpoint)) {
+            return keysShow(cause_ids::resized);
+        }
+        if (!suspect.isFault) {
             return false;
+        }
+        if (keysShow(id)) { // These say what the keys do, and name the setting that is at fault.
+            return suspect.is("quantization-mismatch") || suspect.is("stale-quantization");
         }
         if (m_checkpoint->tensors.empty()) {
             return true;
@@ -232,12 +256,22 @@ private:
         return areUnexplained && id != cause_ids::differentHead;
     }
 
+    /// A loader that does not know a field takes a default, and then finds other shapes in the tensors that it sizes.
+    std::optional<Cause> newerFieldBehindShapes() const
+    {
+        for (const Suspect& suspect : m_suspects) {
+            if (suspect.is("needs-newer-loader") && suspect.sizesAnyOf(m_answer.log.mismatches, *m_checkpoint)) {
+                return suspect.cause;
+            }
+        }
+        return std::nullopt;
+    }
+
     /// Keys that seem to be of another model often have a nearer cause, or else the loader is at fault.
     void lookBehindOtherArchitecture()
     {
         const LoaderLog& log = m_answer.log;
-        std::optional<Cause> nearer = logs::findRenamedCount(log, *m_checkpoint);
-        m_showsVersion4 = nearer.has_value();
+        std::optional<Cause> nearer = newerFieldBehindShapes();
         if (!nearer) {
             nearer = logs::causeBehindOtherArchitecture(log, *m_checkpoint);
         }
@@ -329,39 +363,33 @@ private:
         };
         std::vector<Suspect> newer = m_suspects;
         std::erase_if(newer, [](const Suspect& each) { return !each.is("needs-newer-loader"); });
-        if (std::ranges::none_of(newer, isTold) && !m_showsVersion4) {
-            return;
+        // Ollama's converter reads a config as transformers 4 does, whatever else stopped it.
+        const bool isImportedByOllama = m_answer.log.loader.name == logs::ollamaLoaderName && !isForLlamaCpp();
+        if (std::ranges::none_of(newer, isTold)) {
+            const bool willBeTriedAgain = isImportedByOllama && !m_answer.causes.empty();
+            std::erase_if(newer, [&](const Suspect& each) {
+                return !willBeTriedAgain || !each.is("needs-newer-loader config.json");
+            });
         }
         for (const Suspect& suspect : newer) {
             if (!isTold(suspect) && !suspect.cause.fixes.empty()) {
                 m_answer.causes.push_back(suspect.cause);
+                if (isImportedByOllama) {
+                    m_answer.causes.back().remedy += " Ollama's converter needs that too.";
+                }
             }
         }
     }
 
     Explanation m_answer;
     const Checkpoint* m_checkpoint;
+    const Monitor& m_monitor;
     std::vector<Cause> m_ofKeys;
     bool m_restsOnGuess = false;
-    bool m_showsVersion4 = false;
     Examination m_examination;
     /// They point into the examination.
     std::vector<Suspect> m_suspects;
 };
-
-/// A fix from a table need not suit this checkpoint, and one that cannot be applied is no offer.
-void dropFixesThatFail(Cause& cause, const CheckpointPtr& checkpoint, const Monitor& monitor)
-{
-    std::erase_if(cause.fixes, [&](const Suggestion& fix) {
-        try {
-            applyRecipe(fix.steps, checkpoint, monitor);
-            return false;
-        } catch (const Error& error) {
-            rethrowUnlessDamage(error);
-            return true;
-        }
-    });
-}
 
 /// Lists the rules and the pairs of a renaming that did not come from the log's keys.
 void adoptRenames(Explanation& answer, Cause& cause, const CheckpointPtr& checkpoint, const Monitor& monitor)
@@ -387,18 +415,25 @@ void holdAgainstCheckpoint(Explanation& answer, const Checkpoint& checkpoint, co
 {
     if (!checkpoint.tensors.empty()) {
         const FileKind kind = fileKindOf(checkpoint);
-        answer.file = trimmed(fmt::format("{} is {}. {}", checkpoint.name, kind.what, kind.where));
+        const auto saysDataIsLost = [](const Cause& cause) {
+            return cause.id == cause_ids::damagedFile || cause.id == cause_ids::emptyShards;
+        };
+        // "A whole model" tells it from a part of one, and would read here as if nothing were missing.
+        if (kind.group != FileKind::Group::Whole || std::ranges::none_of(answer.causes, saysDataIsLost)) {
+            answer.file = trimmed(fmt::format("{} is {}. {}", checkpoint.name, kind.what, kind.where));
+        }
     }
     // The fixes for keys have been tried already, or are for keys that a partial checkpoint lacks.
     if (answer.causes.empty() || !answer.rules.empty()) {
         return;
     }
 
-    const auto shared = std::make_shared<const Checkpoint>(checkpoint);
+    // A fix from a table need not suit this checkpoint, and one that cannot be applied is no offer.
     Cause& first = answer.causes.front();
-    dropFixesThatFail(first, shared, monitor);
+    std::erase_if(first.fixes,
+                  [&](const Suggestion& fix) { return !logs::canBeApplied(fix.steps, checkpoint, monitor); });
     if (first.id == cause_ids::renamed && !first.fixes.empty()) {
-        adoptRenames(answer, first, shared, monitor);
+        adoptRenames(answer, first, std::make_shared<const Checkpoint>(checkpoint), monitor);
     }
 }
 
@@ -427,7 +462,9 @@ Recipe Explanation::recipe() const
 Explanation explain(LoaderLog log, const Checkpoint* checkpoint, const Monitor& monitor)
 {
     // A file that is too damaged to list has no keys to hold against the log's.
-    const Checkpoint* listed = checkpoint && !checkpoint->tensors.empty() ? checkpoint : nullptr;
+    const bool hasLoggedNames =
+        checkpoint && !checkpoint->tensors.empty() && !logs::isAboutConvertedCopy(log, *checkpoint);
+    const Checkpoint* listed = hasLoggedNames ? checkpoint : nullptr;
     Explanation answer = Weighing(logs::explainKeys(std::move(log), listed, monitor), checkpoint, monitor).conclude();
     if (checkpoint) {
         holdAgainstCheckpoint(answer, *checkpoint, monitor);

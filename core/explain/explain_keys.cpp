@@ -5,6 +5,7 @@
 #include "core/explain/judgement.h"
 #include "core/explain/log_messages.h"
 #include "core/explain/log_renames.h"
+#include "core/explain/lora_dialect_causes.h"
 #include "core/explain/main_cause.h"
 #include "core/model/adapter_keys.h"
 #include "core/model/key_roles.h"
@@ -148,22 +149,6 @@ std::optional<Cause> guessFromMissingAdapter(const logs::Sides& sides)
     return cause;
 }
 
-/// A renaming would make it load, and at the config's strength in place of its own.
-std::optional<Cause> findScalesThatPeftRefuses(const LoaderLog& log)
-{
-    if (log.loader.name != logs::peftLoaderName ||
-        std::ranges::none_of(log.unexpected.keys, adapter_keys::isAlphaOfModule)) {
-        return std::nullopt;
-    }
-    Cause cause{.id = logs::cause_ids::wrongFormat,
-                .message = "The LoRA is in kohya's dialect, which keeps its strength in .alpha tensors that PEFT does "
-                           "not read.",
-                .remedy = "Convert it to PEFT's dialect here, which puts the strength into the config.",
-                .furtherStep = "lora-to-peft"};
-    logs::addEvidence(cause, "unexpected", log.unexpected.keys);
-    return cause;
-}
-
 /// transformers 4 loads one tensor at a time, and torch then names it only as "weight" or "bias".
 void completeBareNames(std::vector<ShapeMismatch>& mismatches, const Checkpoint& checkpoint)
 {
@@ -212,7 +197,7 @@ std::vector<std::string> notesOn(const LoaderLog& log, const logs::Sides& sides,
 Explanation logs::explainKeys(LoaderLog log, const Checkpoint* checkpoint, const Monitor& monitor)
 {
     Explanation answer{.log = std::move(log)};
-    if (std::optional<Cause> ofDialect = findScalesThatPeftRefuses(answer.log)) {
+    if (std::optional<Cause> ofDialect = findOtherDialect(answer.log, checkpoint, monitor)) {
         answer.causes.push_back(std::move(*ofDialect));
         return answer;
     }

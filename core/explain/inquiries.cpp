@@ -14,6 +14,7 @@ struct NamedInquiry {
 
 constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"adapter", inquiries::adapter},
+    {"body-class", inquiries::bodyClass},
     {"buffers-in-file", inquiries::buffersInFile},
     {"class-name", inquiries::className},
     {"classifier", inquiries::classifier},
@@ -40,6 +41,7 @@ constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"not-peft", inquiries::notPeft},
     {"older-names", inquiries::olderNames},
     {"other-container", inquiries::otherContainer},
+    {"part-under-prefix", inquiries::partUnderPrefix},
     {"pickled-module", inquiries::pickledModule},
     {"quantized", inquiries::quantized},
     {"raising-library", inquiries::raisingLibrary, /*needsCheckpoint=*/false},
@@ -48,6 +50,8 @@ constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"sound-gguf", inquiries::soundGguf},
     {"sound-header", inquiries::soundHeader},
     {"sound-tokenizer", inquiries::soundTokenizer},
+    {"spare-tensors", inquiries::spareTensors},
+    {"split-for-ollama", inquiries::splitForOllama},
     {"stored-revision", inquiries::storedRevision},
     {"token-counts", inquiries::tokenCounts},
     {"training-files", inquiries::trainingFiles},

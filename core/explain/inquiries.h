@@ -37,6 +37,7 @@ Outcome otherContainer(const Case& about, Cause& cause);
 Outcome newDType(const Case& about, Cause& cause);
 Outcome soundHeader(const Case& about, Cause& cause);
 Outcome givenFolder(const Case& about, Cause& cause);
+Outcome splitForOllama(const Case& about, Cause& cause);
 Outcome soundGguf(const Case& about, Cause& cause);
 
 // inquiries_of_files.cpp
@@ -66,6 +67,11 @@ Outcome hasTokenizer(const Case& about, Cause& cause);
 
 // inquiries_of_loras.cpp
 Outcome loraComponent(const Case& about, Cause& cause);
+
+// inquiries_of_parts.cpp
+Outcome partUnderPrefix(const Case& about, Cause& cause);
+Outcome spareTensors(const Case& about, Cause& cause);
+Outcome bodyClass(const Case& about, Cause& cause);
 
 // inquiries_of_code.cpp
 Outcome raisingLibrary(const Case& about, Cause& cause);

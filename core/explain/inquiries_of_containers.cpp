@@ -3,6 +3,7 @@
 #include "core/formats/container.h"
 #include "core/model/file_kind.h"
 #include "shardwright/base/error.h"
+#include "shardwright/base/text.h"
 #include "shardwright/formats/damage.h"
 #include "shardwright/formats/file_names.h"
 #include "shardwright/open/open.h"
@@ -33,6 +34,34 @@ bool isCutOff(const Path& file)
     }
 }
 
+void offerWayTo(const Container& wanted, const Checkpoint& checkpoint, Cause& cause)
+{
+    const Container& own = containerOf(checkpoint);
+    const FileKind::Group group = fileKindOf(checkpoint).group;
+    const auto isInBlocks = [](const TensorPtr& each) {
+        return each->dtype && each->dtype->kind() == DType::Kind::Block;
+    };
+    if (wanted.runtime == Runtime::LlamaCpp && group == FileKind::Group::Adapter) {
+        cause.remedy = "Convert the adapter to GGUF here, which needs its base model.";
+        cause.furtherStep = "to-gguf";
+        cause.saveAs = wanted.id;
+    } else if (std::ranges::any_of(checkpoint.tensors, isInBlocks)) {
+        cause.remedy = fmt::format("Use a loader for {}, which in ComfyUI is the node of ComfyUI-GGUF. Or dequantize "
+                                   "it here, and save that as {}.",
+                                   own.title, wanted.title);
+        cause.furtherStep = "dequantize";
+    } else {
+        cause.saveAs = wanted.id;
+    }
+
+    const std::string extension = Path(checkpoint.entryFile).extension().string();
+    if (containerForExtension(extension) == &wanted && wanted.runtime == own.runtime) {
+        cause.remedy = fmt::format("Its extension misleads. Most loaders go by that, so change it to {}. For one that "
+                                   "reads only {}, save a copy in that format.",
+                                   own.file.extensions.front(), wanted.title);
+    }
+}
+
 } // namespace
 
 Outcome container(const Case& about, Cause& cause)
@@ -50,12 +79,7 @@ Outcome container(const Case& about, Cause& cause)
                              containerOf(checkpoint).title, wanted.title),
                  fmt::format("Save a copy as {}, or use a loader for {}. Renaming the file does not convert it.",
                              wanted.title, containerOf(checkpoint).title));
-        if (wanted.runtime == Runtime::LlamaCpp && fileKindOf(checkpoint).group == FileKind::Group::Adapter) {
-            cause.remedy = "Convert the adapter to GGUF here, which needs its base model.";
-            cause.furtherStep = "to-gguf";
-        } else {
-            cause.saveAs = reads;
-        }
+        offerWayTo(wanted, checkpoint, cause);
         return Outcome::Settled;
     }
 
@@ -123,6 +147,23 @@ Outcome soundHeader(const Case& about, Cause& cause)
                     "The loader refuses the file's header, and the file that you gave has a sound one.",
                     "Update the loader. If it is current, it read another file, such as a cached copy: check the path "
                     "in the traceback.");
+}
+
+Outcome splitForOllama(const Case& about, Cause& cause)
+{
+    const Checkpoint& checkpoint = *about.checkpoint;
+    const bool namesBlobOfOllama = contains(about.complaint.line, "sha256-");
+    if (containerOf(checkpoint).runtime != Runtime::LlamaCpp || !namesBlobOfOllama) {
+        return Outcome::Open;
+    }
+    const std::optional<WeightsName> name = WeightsName::parse(checkpoint.entryFile);
+    if (!name || name->shardCount < 2) {
+        return Outcome::Open;
+    }
+    settleAs(cause, cause_ids::wrongFormat, "The GGUF is split into parts, and Ollama takes only one file.",
+             "Save it here as one GGUF file, and name that under FROM.");
+    cause.saveAs = containerOf(checkpoint).id;
+    return Outcome::Settled;
 }
 
 Outcome soundGguf(const Case& about, Cause& cause)

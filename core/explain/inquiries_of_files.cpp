@@ -4,10 +4,12 @@
 #include "core/formats/container.h"
 #include "core/model/adapter_keys.h"
 #include "core/model/file_kind.h"
+#include "core/model/identity.h"
 #include "core/model/peft.h"
 #include "core/model/training_names.h"
 #include "shardwright/base/text.h"
 #include "shardwright/edit/rename.h"
+#include "shardwright/edit/set_values.h"
 #include "shardwright/formats/file_names.h"
 #include "shardwright/keys/pattern.h"
 #include "shardwright/storage/storage.h"
@@ -96,6 +98,21 @@ void offerRenamingEntry(const Case& about, Cause& cause)
                            .title = fmt::format("Rename the entry {} to {}", entries.front(), sought),
                            .reason = "No tensor changes.",
                            .steps = {renameStep({{Pattern::escape(entries.front()) + ".**", sought + ".**"}})}});
+}
+
+/// The class gives the model_type, if the tensors bear that class out.
+void offerAbsentField(std::string_view field, const Checkpoint& checkpoint, const Verdict& verdict, Cause& cause)
+{
+    const KnownClassPtr known = identify(checkpoint).known;
+    if (field != "model_type" || !known || !known->isOfTransformers() || verdict.answer != Verdict::Answer::Loads) {
+        cause.furtherStep = "set-config";
+        return;
+    }
+    const std::string type = modelTypeOfClass(known->name(), *checkpoint.config());
+    cause.fixes.push_back({.kind = Suggestion::Kind::Fix,
+                           .title = "Set model_type to " + type,
+                           .reason = fmt::format("That is the type of {}, which every tensor fits.", known->name()),
+                           .steps = {setConfigStep("model_type", fmt::format(R"("{}")", type))}});
 }
 
 Outcome settleAsKind(const Checkpoint& checkpoint, const FileKind& found, const char* id, Cause& cause)
@@ -270,7 +287,7 @@ Outcome loneFile(const Case& about, Cause& cause)
         if (!config->has(field) && !config->has("_class_name")) {
             settleAs(cause, cause_ids::configMismatch, fmt::format("config.json has no {}.", field),
                      "Add it, as the config of the model that this one was trained from has it.");
-            cause.furtherStep = "set-config";
+            offerAbsentField(field, checkpoint, about.verdict, cause);
             return Outcome::Settled;
         }
     }

@@ -18,9 +18,9 @@ constexpr Loader mlxAdapters{.name = mlxLoaderName, .loadsAdapters = true};
 constexpr Loader diffusers{"diffusers"};
 constexpr Loader diffusersAdapters{
     .name = "diffusers", .loadsAdapters = true, .addsAdapterName = true, .rewritesNames = true};
-constexpr Loader comfy{.name = "ComfyUI", .rewritesNames = true};
-constexpr Loader comfyAdapters{.name = "ComfyUI", .loadsAdapters = true};
-constexpr Loader llamaCpp{.name = "llama.cpp", .reversesShapes = true};
+constexpr Loader comfy{.name = comfyLoaderName, .rewritesNames = true};
+constexpr Loader comfyAdapters{.name = comfyLoaderName, .loadsAdapters = true};
+constexpr Loader llamaCpp{.name = llamaCppLoaderName, .reversesShapes = true};
 constexpr Loader mmengine{"mmengine"};
 constexpr Loader mlcLoader{"MLC"};
 

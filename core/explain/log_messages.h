@@ -4,6 +4,9 @@
 
 namespace shardwright::logs {
 
+inline constexpr std::string_view comfyLoaderName = "ComfyUI";
+inline constexpr std::string_view llamaCppLoaderName = "llama.cpp";
+inline constexpr std::string_view ollamaLoaderName = "Ollama";
 inline constexpr std::string_view mlxLoaderName = "MLX";
 inline constexpr std::string_view peftLoaderName = "PEFT";
 inline constexpr std::string_view transformersLoaderName = "transformers";

@@ -51,8 +51,11 @@ void putNestingFirst(Explanation& answer, const Checkpoint& checkpoint)
         return;
     }
     std::vector<Cause> nested = takeIf(answer.causes, [](const Cause& each) { return each.id == cause_ids::nested; });
-    Cause cause = nested.empty() ? nestingIn(section) : std::move(nested.front());
-    cause.remedy = nestingIn(section).remedy;
+    Cause cause = nestingIn(section);
+    if (!nested.empty()) {
+        nested.front().remedy = std::move(cause.remedy);
+        cause = std::move(nested.front());
+    }
     if (const std::vector<std::string> twins = twinsOf(section, checkpoint); !twins.empty()) {
         cause.remedy += fmt::format(
             " {} would fit as well, with other values. An averaged (EMA) copy often does better.", listChoices(twins));

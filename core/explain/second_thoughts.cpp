@@ -3,8 +3,8 @@
 #include "core/explain/causes.h"
 #include "core/explain/log_messages.h"
 #include "core/formats/container.h"
+#include "core/formats/folder_listing.h"
 #include "core/llama_cpp/architectures.h"
-#include "core/model/config_keys.h"
 #include "core/model/description.h"
 #include "core/model/file_kind.h"
 #include "core/model/identity.h"
@@ -12,12 +12,14 @@
 #include "core/model/model_classes.h"
 #include "core/model/older_names.h"
 #include "core/model/tied_weights.h"
+#include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
 #include "shardwright/checkpoint/tiling.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/set_values.h"
 #include "shardwright/edit/ties.h"
 #include "shardwright/keys/vocabulary.h"
+#include "shardwright/open/open.h"
 
 #include <fmt/format.h>
 
@@ -111,6 +113,45 @@ std::optional<Cause> findMovedParts(const LoaderLog& log, const Checkpoint& chec
                  .fixes = {std::move(*fix)}};
 }
 
+/// Whether the file is a checkpoint with a tensor of this name, or with some under it.
+bool holdsKey(const Path& file, const std::string& key)
+{
+    try {
+        const CheckpointPtr other = openCheckpoint(file);
+        return other->find(key) || !other->under(key).empty();
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
+        return false;
+    }
+}
+
+/// Without an index, a serving loader reads every file of the folder that has the weights' extension.
+std::optional<Cause> findKeyInOtherFile(const LoaderLog& log, const Checkpoint& checkpoint)
+{
+    const std::string& refused = log.unexpected.keys.front();
+    const bool isOwnKey = checkpoint.find(refused) || !checkpoint.under(refused).empty();
+    if (!isServingLoader(log.loader) || isOwnKey || checkpoint.origin != checkpoint.folder) {
+        return std::nullopt;
+    }
+    for (const std::string& file : listFolder(checkpoint.folder).files) {
+        const bool isOwnFile = std::ranges::count(checkpoint.shards, file, &Shard::file) > 0;
+        if (isOwnFile || !file.ends_with(".safetensors") || !holdsKey(checkpoint.folder / file, refused)) {
+            continue;
+        }
+        return Cause{.id = cause_ids::script,
+                     .message = fmt::format("{} also read {}, which lies in the model's folder and is no part of it.",
+                                            log.loader.name, file),
+                     .remedy = "Move that file out of the folder."};
+    }
+    return std::nullopt;
+}
+
+bool hasOnlyNotes(const Examination& examination)
+{
+    return std::ranges::all_of(examination.diagnoses,
+                               [](const Diagnosis& each) { return each.finding.severity == Severity::Note; });
+}
+
 } // namespace
 
 Suggestion suggestRemovingPrefix(const std::string& prefix, std::string reason)
@@ -132,9 +173,7 @@ std::optional<Cause> faultOfLoader(const LoaderLog& log, const Checkpoint& check
 {
     std::string fit;
     if (containerOf(checkpoint).runtime == Runtime::LlamaCpp) {
-        const bool isSound = std::ranges::all_of(
-            examination.diagnoses, [](const Diagnosis& each) { return each.finding.severity == Severity::Note; });
-        if (isSound && llama_cpp::architectureOf(llama_cpp::Metadata(checkpoint))) {
+        if (hasOnlyNotes(examination) && llama_cpp::architectureOf(llama_cpp::Metadata(checkpoint))) {
             fit = "Its tensors are those that its metadata calls for.";
         }
     } else if (examination.verdict.answer == Verdict::Answer::Loads) {
@@ -158,10 +197,8 @@ std::optional<Cause> faultOfLoader(const LoaderLog& log, const Checkpoint& check
 
 std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Examination& examination)
 {
-    const bool isSound = std::ranges::all_of(
-        examination.diagnoses, [](const Diagnosis& each) { return each.finding.severity == Severity::Note; });
     const bool onlyMisses = log.unexpected.keys.empty() && log.mismatches.empty();
-    if (!buildsFromFileAlone(log.loader) || !isSound || !onlyMisses) {
+    if (!buildsFromFileAlone(log.loader) || !hasOnlyNotes(examination) || !onlyMisses) {
         return std::nullopt;
     }
     return Cause{.id = cause_ids::loaderTooOld,
@@ -180,6 +217,19 @@ std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoin
                      .message = fmt::format("{} is {}.", checkpoint.name, kind.what),
                      .remedy = "Load the model that it was trained in, and then the projector with strict=False."};
     }
+    if (kind.name == "shard") {
+        return Cause{.id = cause_ids::wrongFormat,
+                     .message = fmt::format("{} is {}.", checkpoint.name, kind.what),
+                     .remedy = std::string(kind.where)};
+    }
+    const bool isModelOrPart = kind.group == FileKind::Group::Whole || kind.group == FileKind::Group::Component;
+    const std::vector<std::string>& refused = log.unexpected.keys;
+    const bool wasReadAsAdapter = log.loader.loadsAdapters && !refused.empty() && checkpoint.find(refused.front());
+    if (isModelOrPart && wasReadAsAdapter && std::ranges::none_of(refused, roles::belongsToAdapter)) {
+        return Cause{.id = cause_ids::wrongComponent,
+                     .message = fmt::format("{} is no LoRA, but {}.", checkpoint.name, kind.what),
+                     .remedy = std::string(kind.where)};
+    }
     if (kind.group != FileKind::Group::Component || ownClass.empty() || log.modelClass.empty() ||
         log.modelClass == ownClass || log.missing.keys.empty()) {
         return std::nullopt;
@@ -188,39 +238,6 @@ std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoin
         .id = cause_ids::wrongComponent,
         .message = fmt::format("{} is {}, and the loader built a {}.", checkpoint.name, kind.what, log.modelClass),
         .remedy = fmt::format("Load it as {}, which its config names, or give this loader the other part.", ownClass)};
-}
-
-std::optional<Cause> findRenamedCount(const LoaderLog& log, const Checkpoint& checkpoint)
-{
-    const Config* config = checkpoint.config();
-    if (!config || log.mismatches.empty() || log.mismatches.front().checkpoint.empty()) {
-        return std::nullopt;
-    }
-    const std::string scope = config_keys::textScope(*config);
-    const std::string type = config->string(scope + "model_type").value_or("");
-    const std::string count = config->json(scope + "num_local_experts");
-    const bool isOfThatCount = std::to_string(log.mismatches.front().checkpoint.front()) == count;
-    if (!vocabulary::isListed("counts_experts_anew_in_transformers_5", type) || !isOfThatCount ||
-        config->has(scope + "num_experts")) {
-        return std::nullopt;
-    }
-    Cause cause{.id = cause_ids::loaderTooOld,
-                .message = "transformers 5 wrote the number of experts as num_local_experts, and version 4 reads "
-                           "num_experts.",
-                .remedy = "Load it with transformers 5 or later, or add the older spelling.",
-                .fixes = {{.kind = Suggestion::Kind::Fix,
-                           .title = "Set num_experts to " + count,
-                           .reason = "No tensor changes.",
-                           .steps = {setConfigStep(scope + "num_experts", count)}}}};
-    const auto isStacked = [](const TensorPtr& each) {
-        return roles::expertsIn(each->name) == roles::Experts::Stacked;
-    };
-    if (type == "qwen3_moe" && std::ranges::any_of(checkpoint.tensors, isStacked)) {
-        cause.remedy +=
-            " Version 4 also wants the experts apart, and will report them as missing. Paste that report here.";
-    }
-    addEvidence(cause, log.mismatches);
-    return cause;
 }
 
 std::optional<Cause> findDiscardedHead(const Checkpoint& checkpoint)
@@ -257,6 +274,9 @@ std::optional<Cause> causeBehindOtherArchitecture(const LoaderLog& log, const Ch
         return std::nullopt;
     }
     std::optional<Cause> cause = findEntryBesideWeights(log.unexpected.keys.front(), checkpoint);
+    if (!cause) {
+        cause = findKeyInOtherFile(log, checkpoint);
+    }
     if (!cause) {
         cause = findBodyWithoutPrefix(log, checkpoint);
     }

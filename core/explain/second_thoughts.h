@@ -18,7 +18,8 @@ Suggestion suggestRemovingPrefix(const std::string& prefix, std::string reason);
 /// Renames the parts of a vision model to what they were before transformers 4.52. Nothing if no rule is known.
 std::optional<Suggestion> suggestOlderNames(const Checkpoint& checkpoint);
 
-/// The checkpoint is a projector or one part of a pipeline, and the loader built the whole model or another part.
+/// The checkpoint is another kind of file than the loader took it for: a projector, a shard or one part of a pipeline
+/// in place of the whole, or a model in place of a LoRA.
 std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoint& checkpoint);
 
 /// The config ties the head to the embedding, and the stored head has other values. It reads one row of each.
@@ -26,8 +27,5 @@ std::optional<Cause> findDiscardedHead(const Checkpoint& checkpoint);
 
 /// For tensors that are missed in a file which shows no fault, and whose model is not known.
 std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Examination& examination);
-
-/// For shapes that differ because transformers 4 did not find the number of experts, and took its default.
-std::optional<Cause> findRenamedCount(const LoaderLog& log, const Checkpoint& checkpoint);
 
 } // namespace shardwright::logs

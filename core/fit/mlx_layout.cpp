@@ -58,6 +58,15 @@ Checkpoint asTransformers(const Checkpoint& checkpoint, const KnownClass& known)
     return plain;
 }
 
+const Shape* shapeWantedOf(std::string_view name, const KnownClass& known)
+{
+    const Slot* stack = slotOfStack(name, known);
+    if (stack && stack->shape) {
+        return &*stack->shape;
+    }
+    return known.placeOf(name).shape;
+}
+
 bool followsTransformers(const Fit& fit)
 {
     const auto isConvolution = [](const Misshapen& each) { return each.wanted.size() > 2; };

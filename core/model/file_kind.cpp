@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <unordered_set>
 
 namespace shardwright {
@@ -45,8 +46,10 @@ constexpr FileKind inversion{Component, "embedding", "a textual inversion, which
 constexpr FileKind projector{Component, "projector", "the projector of a vision model, without the language model",
                              "It is loaded beside that model: in llama.cpp, with --mmproj."};
 constexpr FileKind adapter{Adapter, "adapter", "an adapter, which holds only changes to a base model",
-                           "Load the base model and then the adapter, or merge the two here. In ComfyUI it goes in "
-                           "models/loras."};
+                           "Load the base model and then the adapter, or merge the two here."};
+constexpr FileKind diffusionAdapter{Adapter, "adapter", "an adapter, which holds only changes to a base model",
+                                    "Load the base model and then the adapter, or merge the two here. In ComfyUI it "
+                                    "goes in models/loras."};
 constexpr FileKind trainingState{TrainingState, "training state",
                                  "a training checkpoint, with the weights in an inner dictionary",
                                  "A trainer resumes from it. load_state_dict wants only that dictionary."};
@@ -57,7 +60,9 @@ constexpr FileKind oneRank{Piece, "rank", "only one rank's part of a model",
 constexpr FileKind allRanks{Piece, "ranks", "the ranks of a training run, each with a part of the model",
                             "A trainer resumes from them. For any other loader, save them here as one model. For "
                             "DeepSpeed ZeRO, that does the work of zero_to_fp32.py."};
-constexpr FileKind oneShard{Piece, "shard", "only one shard of a model", "Give the loader the whole folder."};
+constexpr FileKind oneShard{Piece, "shard", "only one shard of a model",
+                            "Give the loader the whole folder. For one that takes a single file, as ComfyUI does, open "
+                            "the folder here and save it as one."};
 constexpr FileKind pickledModule{PickledModule, "module", "a whole pickled module, and not only its weights",
                                  "torch.load needs the code of its classes, and weights_only=False."};
 constexpr FileKind torchScript{Script, "TorchScript", "a TorchScript archive", "It loads with torch.jit.load."};
@@ -180,7 +185,8 @@ FileKind fileKindOf(const Checkpoint& checkpoint)
         return file_kinds::pipeline;
     }
     if (description::declaredAdapter(checkpoint) || description::holdsMostlyAdapter(checkpoint)) {
-        return file_kinds::adapter;
+        const bool isForLanguageModel = SegmentsInUse(checkpoint).showAny({"base_model+layers", "blk", "model+layers"});
+        return isForLanguageModel ? file_kinds::adapter : file_kinds::diffusionAdapter;
     }
     if (metadataValueOf(checkpoint, "general.architecture") == "clip" || holdsMostly(checkpoint, isInProjector)) {
         return file_kinds::projector;
@@ -195,6 +201,32 @@ FileKind fileKindOf(const Checkpoint& checkpoint)
         return file_kinds::wholeModel;
     }
     return file_kinds::unknown;
+}
+
+std::optional<std::string> prefixOfPart(const Checkpoint& checkpoint, std::string_view kindName)
+{
+    std::vector<std::string_view> topModules;
+    if (kindName == file_kinds::vae.name) {
+        topModules = {"decoder.conv_in.", "decoder.middle."};
+    } else if (kindName == file_kinds::denoiser.name) {
+        topModules = {"input_blocks.",    "time_embedding.", "double_blocks.",
+                      "joint_blocks.",    "adaln_single.",   "time_text_embed.",
+                      "time_projection.", "t_embedder.",     "single_transformer_blocks."};
+    }
+
+    std::set<std::string> prefixes;
+    for (const TensorPtr& tensor : checkpoint.tensors) {
+        for (const std::string_view module : topModules) {
+            const std::size_t start = tensor->name.find(module);
+            if (start == 0 || (start != std::string::npos && tensor->name[start - 1] == '.')) {
+                prefixes.insert(tensor->name.substr(0, start));
+            }
+        }
+    }
+    if (prefixes.size() != 1) {
+        return std::nullopt;
+    }
+    return *prefixes.begin();
 }
 
 std::string_view diffusionFamilyOf(std::uint64_t textWidth)

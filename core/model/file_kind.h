@@ -29,6 +29,10 @@ struct FileKind {
 /// It goes by names and metadata, and is `Unknown` where those have no clear sign.
 FileKind fileKindOf(const Checkpoint& checkpoint);
 
+/// What comes before the names of the VAE or the diffusion model in the checkpoint, with its last dot. Nothing if it
+/// has no such part, or several.
+std::optional<std::string> prefixOfPart(const Checkpoint& checkpoint, std::string_view kindName);
+
 /// The family of Stable Diffusion whose text encoders give vectors of this width. Empty if there is none.
 std::string_view diffusionFamilyOf(std::uint64_t textWidth);
 

@@ -17,7 +17,8 @@ std::string classNamedBy(const Config& config)
     return config.string("_class_name").value_or("");
 }
 
-/// An Auto class goes by the type and a named class ignores it, so where they disagree the result depends on the call.
+} // namespace
+
 bool hasTypeOfClass(const Config& config, const KnownClass& known)
 {
     const std::string type = config.string("model_type").value_or("");
@@ -28,7 +29,14 @@ bool hasTypeOfClass(const Config& config, const KnownClass& known)
     return all.entryOf(type) == all.entryOf(known.name()) || all.borrows(type, known.name());
 }
 
-} // namespace
+std::string modelTypeOfClass(const std::string& className, const Config& config)
+{
+    const KnownClassPtr known = KnownClass::of(className, config.without("model_type"));
+    if (!known || !known->isOfTransformers()) {
+        return {};
+    }
+    return std::string(known->blueprint().submodels.front().facts.find("type").asText());
+}
 
 Identity identify(const Config& config, std::string className)
 {

@@ -20,6 +20,13 @@ Identity identify(const Config& config, std::string className = {});
 /// By its config.json. For a pipeline, ask about each of its components.
 Identity identify(const Checkpoint& checkpoint);
 
+/// An Auto class goes by the type and a named class ignores it, so where they disagree the result depends on the call.
+/// A config without a model_type passes.
+bool hasTypeOfClass(const Config& config, const KnownClass& known);
+
+/// The model_type that the class's own configs have. Empty for a class of diffusers, or one that is not known.
+std::string modelTypeOfClass(const std::string& className, const Config& config);
+
 /// The other classes that take the same config, such as the same body under another head.
 std::vector<std::string> siblingClassesOf(const std::string& className);
 

@@ -139,7 +139,8 @@ bool isLatentProjection(std::string_view key)
 
 bool isAdapterPart(std::string_view key)
 {
-    return !listedSegment(key, "adapter_parts").empty() || contains(key, "_lora.");
+    return !listedSegment(key, "adapter_parts").empty() || contains(key, "_lora.") || contains(key, "_lora1.") ||
+           contains(key, "_lora2.");
 }
 
 bool belongsToAdapter(std::string_view key)

@@ -6,6 +6,7 @@
 #include "core/model/peft.h"
 #include "shardwright/base/text.h"
 #include "shardwright/keys/key.h"
+#include "shardwright/keys/vocabulary.h"
 
 #include <fmt/format.h>
 
@@ -61,6 +62,23 @@ std::string componentOfClass(std::string_view className)
     return {};
 }
 
+/// The blocks that only a denoiser has tell which kind it is, and whose names it goes by. The component is empty for
+/// any other module.
+Target targetByBlock(const std::string& module)
+{
+    const std::string_view block = std::string_view(module).substr(0, module.find('.'));
+    if (block == "down_blocks" || block == "mid_block" || block == "up_blocks") {
+        return {"unet", module};
+    }
+    if (block == "transformer_blocks" || block == "single_transformer_blocks") {
+        return {"transformer", module};
+    }
+    if (vocabulary::isListed("blocks_of_original_denoisers", block)) {
+        return {"unet", module, true};
+    }
+    return {{}, module};
+}
+
 Target targetInBase(const std::string& name, const Checkpoint& base, const std::string& found)
 {
     if (const std::size_t slash = found.find('/'); slash != std::string::npos) {
@@ -74,12 +92,15 @@ Target targetInBase(const std::string& name, const Checkpoint& base, const std::
     }
 
     // A denoiser in a file of its own. diffusers' names are the same in all its models.
-    const std::string_view block = splitSegments(found).front();
-    if (block == "down_blocks" || block == "mid_block" || block == "up_blocks") {
-        return {"unet", found};
+    if (Target byBlock = targetByBlock(found); !byBlock.component.empty()) {
+        return byBlock;
     }
     if (name.starts_with("transformer.")) {
         return {"transformer", found};
+    }
+    if (found.starts_with(clipWrapper) && componentPrefixOf(name).prefix.empty() &&
+        fileKindOf(base).name == "text encoder") {
+        return {"text_encoder", found};
     }
     const std::string_view named = componentPrefixOf(name).component;
     if (named == "unet" || (named.empty() && fileKindOf(base).name == "diffusion model")) {
@@ -92,13 +113,20 @@ Target targetByName(const Checkpoint& adapter, const std::string& name)
 {
     // PEFT's names have no component, so one that looks like it is a module's own.
     if (const Config* config = adapter.config(peft::configFile)) {
-        return {componentOfClass(config->string("auto_mapping.base_model_class").value_or("")), name};
+        std::string component = componentOfClass(config->string("auto_mapping.base_model_class").value_or(""));
+        if (component.empty()) {
+            return targetByBlock(name);
+        }
+        return {std::move(component), name};
     }
     constexpr std::string_view ofTransformer = "transformer.";
     if (name.starts_with(ofTransformer)) {
         return {"transformer", name.substr(ofTransformer.size())};
     }
     const ComponentPrefix own = componentPrefixOf(name);
+    if (own.prefix.empty()) {
+        return targetByBlock(name);
+    }
     return {std::string(own.component), name.substr(own.prefix.size()), contains(own.prefix, "diffusion_model")};
 }
 
@@ -138,6 +166,15 @@ std::optional<Dialect> dialectOf(std::string_view key)
         return Dialect::Diffusers;
     }
     return std::nullopt;
+}
+
+bool hasFormForComfyUi(std::string_view key)
+{
+    constexpr auto starts =
+        std::to_array<std::string_view>({"lora_", "lycoris_", "diffusion_model.", "text_encoders.", "transformer.",
+                                         "text_encoder.text_model.", "text_encoder_2.text_model."});
+    const auto startsKey = [&](std::string_view start) { return key.starts_with(start); };
+    return std::ranges::any_of(starts, startsKey) || contains(key, ".processor.to_");
 }
 
 Target targetOf(const Checkpoint& adapter, const std::string& name, const Checkpoint* base, const std::string& found)

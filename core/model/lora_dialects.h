@@ -13,6 +13,9 @@ std::string_view titleOf(Dialect dialect);
 /// Nothing for a key that shows none, as one without any prefix does.
 std::optional<Dialect> dialectOf(std::string_view key);
 
+/// Whether ComfyUI looks for names that are built like this one. It may still have no such module.
+bool hasFormForComfyUi(std::string_view key);
+
 /// A module that an adapter changes.
 struct Target {
     /// As a pipeline calls it: "unet", "transformer", "text_encoder". Empty if it is not known.

@@ -20,8 +20,10 @@ namespace {
 /// The key without the segments that PEFT's wrappers put into it.
 std::string withoutWrappers(std::string name)
 {
-    if (name.starts_with(peft::rootPrefix)) {
-        name.erase(0, peft::rootPrefix.size());
+    // A state dict that was saved from DDP or torch.compile has their segments before PEFT's.
+    static const RE2 root(R"(^(?:(?:module|_orig_mod)\.)*)" + RE2::QuoteMeta(std::string(peft::rootPrefix)));
+    if (contains(name, peft::rootPrefix)) {
+        RE2::Replace(&name, root, "");
     }
     for (const std::string segment : {".default", ".base_layer", ".modules_to_save"}) {
         std::size_t at = (name + ".").find(segment + ".");
@@ -45,7 +47,7 @@ std::string innerWrappersOf(std::string_view key)
     return wrappers;
 }
 
-/// Early diffusers kept the factors in an attention's processor, under names of their own.
+/// Early diffusers and XLabs' trainer keep the factors in an attention's processor, under names of their own.
 std::string withoutProcessor(std::string name)
 {
     static const RE2 ofTextEncoder(R"((self_attn\.)to_(q|k|v|out)_lora\.(down|up)\.weight$)");
@@ -55,6 +57,12 @@ std::string withoutProcessor(std::string name)
         RE2::Replace(&name, ofTextEncoder, R"(\1\2_proj.lora.\3.weight)");
         RE2::Replace(&name, ofOutput, R"(.to_out.0.lora.\2.weight)");
         RE2::Replace(&name, ofOthers, R"(.\2.lora.\3.weight)");
+    }
+    static const RE2 ofImage(R"((double_blocks\.\d+)\.processor\.(qkv|proj)_lora1\.(down|up)\.weight$)");
+    static const RE2 ofText(R"((double_blocks\.\d+)\.processor\.(qkv|proj)_lora2\.(down|up)\.weight$)");
+    if (contains(name, ".processor.")) {
+        RE2::Replace(&name, ofImage, R"(\1.img_attn.\2.lora.\3.weight)");
+        RE2::Replace(&name, ofText, R"(\1.txt_attn.\2.lora.\3.weight)");
     }
     return name;
 }

@@ -159,6 +159,10 @@ std::string ModuleFinder::findIn(const Modules& modules, const std::string& flat
         {"transformer_", {""}},
         {"text_encoder_", {"", encoderOfSd1, encoderOfSdxl}},
         {"model_", {""}},
+        // transformers 5 has CLIP's text model without the wrapper that files of pipelines still have.
+        {"encoder_layers_",
+         {"text_model_encoder_layers_", "text_encoder_text_model_encoder_layers_",
+          "cond_stage_model_transformer_text_model_encoder_layers_"}},
     };
 
     for (const auto& [inAdapter, inBase] : prefixes) {

@@ -34,7 +34,11 @@ constexpr auto parts = std::to_array<Part>({
 const Part* partNamedBy(std::string_view key)
 {
     for (const Part& part : parts) {
-        if (key == part.ending || key.ends_with("." + std::string(part.ending))) {
+        if (!key.ends_with(part.ending)) {
+            continue;
+        }
+        const std::string_view module = key.substr(0, key.size() - part.ending.size());
+        if (module.empty() || module.ends_with('.')) {
             return &part;
         }
     }

@@ -185,6 +185,15 @@ bool holdsWeights(const Path& folder)
     }
 }
 
+void reportShadowing(Checkpoint& checkpoint, std::string message, std::string remedy)
+{
+    checkpoint.findings.push_back({.id = "shadowed-weights",
+                                   .severity = Severity::Warning,
+                                   .message = std::move(message),
+                                   .remedy = std::move(remedy),
+                                   .file = checkpoint.entryFile});
+}
+
 /// Without an index of the shards, nothing tells which of two saves is the later.
 void checkShardsOfOtherSave(Checkpoint& checkpoint, const WeightsName& opened, const FolderListing& listing)
 {
@@ -199,15 +208,12 @@ void checkShardsOfOtherSave(Checkpoint& checkpoint, const WeightsName& opened, c
     if (others.empty()) {
         return;
     }
-    checkpoint.findings.push_back(
-        {.id = "shadowed-weights",
-         .severity = Severity::Warning,
-         .message =
-             fmt::format("The folder also has the shards of another save, which were not opened: {}. mlx-lm, and "
-                         "vLLM without an index, read all of them together.",
-                         listSome(others)),
-         .remedy = "Move the files of the older save out of the folder.",
-         .file = checkpoint.entryFile});
+    reportShadowing(
+        checkpoint,
+        fmt::format("The folder also has the shards of another save, which were not opened: {}. mlx-lm, and "
+                    "vLLM without an index, read all of them together.",
+                    listSome(others)),
+        "Move the files of the older save out of the folder.");
 }
 
 /// mlx-lm writes an index also for a single file.
@@ -352,15 +358,12 @@ void checkShadowing(Checkpoint& checkpoint, const FolderListing& listing, std::s
         if (!isSameFamily || name->isIndex == opened->isIndex || areOneSetOfWeights(checkpoint, other)) {
             continue;
         }
-        checkpoint.findings.push_back(
-            {.id = "shadowed-weights",
-             .severity = Severity::Warning,
-             .message =
-                 fmt::format("It hides the weights of {}: transformers loads a single file before any shards, "
-                             "and other loaders do the opposite. One of the two is probably from an earlier save.",
-                             other.file),
-             .remedy = "Delete the older one, or open the one you want and save it to a new folder.",
-             .file = checkpoint.entryFile});
+        reportShadowing(
+            checkpoint,
+            fmt::format("It hides the weights of {}: transformers loads a single file before any shards, "
+                        "and other loaders do the opposite. One of the two is probably from an earlier save.",
+                        other.file),
+            "Delete the older one, or open the one you want and save it to a new folder.");
         return;
     }
     if (!opened->isIndex && opened->isStandard()) {

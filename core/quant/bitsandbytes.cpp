@@ -3,6 +3,7 @@
 #include "core/quant/groups.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
+#include "shardwright/formats/dtype_names.h"
 
 #include <algorithm>
 
@@ -190,6 +191,21 @@ std::optional<QuantizedWeight> recogniseBitsAndBytes(const Module& module)
 }
 
 } // namespace
+
+OrderedJson bitsAndBytesBlock(const QuantizedWeight& weight, const std::vector<std::string>& plainLinears)
+{
+    const bool hasFourBits = weight.layout.bits == 4;
+    OrderedJson block{{"quant_method", "bitsandbytes"},
+                      {"load_in_4bit", hasFourBits},
+                      {"load_in_8bit", !hasFourBits},
+                      {"llm_int8_skip_modules", plainLinears}};
+    if (hasFourBits) {
+        block["bnb_4bit_quant_type"] = weight.scheme == "bnb-fp4" ? "fp4" : "nf4";
+        block["bnb_4bit_use_double_quant"] = weight.part("weight.nested_absmax") != nullptr;
+        block["bnb_4bit_quant_storage"] = pythonNameOf(weight.parts.front()->dtype.value_or(DType::named("U8")));
+    }
+    return block;
+}
 
 const Family& bitsAndBytesFamily()
 {

@@ -7,4 +7,7 @@ namespace shardwright::quant {
 /// The 4-bit floats of bitsandbytes. They are only read.
 const Family& bitsAndBytesFamily();
 
+/// The quantization_config with which transformers loads weights like this one.
+OrderedJson bitsAndBytesBlock(const QuantizedWeight& weight, const std::vector<std::string>& plainLinears);
+
 } // namespace shardwright::quant

@@ -23,8 +23,13 @@ std::vector<std::string> Declaration::namesOfModules() const
 
 std::vector<std::string> Declaration::plainLinears() const
 {
-    const std::vector<std::string> names = namesOfModules();
-    std::unordered_set<std::string> quantized(names.begin(), names.end());
+    return plainLinearsOf(model, namesOfModules(), earlier);
+}
+
+std::vector<std::string> plainLinearsOf(const Model& model, std::span<const std::string> newModules,
+                                        std::span<const QuantizedWeight> earlier)
+{
+    std::unordered_set<std::string> quantized(newModules.begin(), newModules.end());
     for (const QuantizedWeight& weight : earlier) {
         for (std::string& name : model.namesOfModule(weight.name())) {
             quantized.insert(std::move(name));

@@ -27,6 +27,10 @@ struct Declaration {
     std::vector<std::string> plainLinears() const;
 };
 
+/// The Linears that are neither among the modules which a step has just quantized, nor among the earlier weights.
+std::vector<std::string> plainLinearsOf(const Model& model, std::span<const std::string> newModules,
+                                        std::span<const QuantizedWeight> earlier);
+
 /// A plan of mixed precision, which takes the place of a scheme's name.
 struct Preset {
     /// The weights that get another scheme, by that scheme's name. Those under the empty name stay plain.

@@ -50,9 +50,7 @@ Suspect suspectedBy(const Tensor& tensor, const quant::Settings& settings)
     const std::string_view name = tensor.name;
     const std::string_view ending = lastSegment(name);
     if (ending == "weight") {
-        const bool isPlain =
-            !tensor.dtype || (tensor.dtype->kind() == DType::Kind::Float && tensor.dtype->blockBytes() > 1);
-        if (isPlain) {
+        if (!tensor.dtype || tensor.holdsWideFloats()) {
             return {};
         }
         return {parentKey(name)};

@@ -304,4 +304,13 @@ Settings::Settings(const Checkpoint& checkpoint, const std::string& prefix)
     readMetadata(*this, checkpoint, prefix);
 }
 
+const Settings::Mlx& Settings::mlxOf(std::string_view module) const
+{
+    const auto own = mlxOverrides.find(module);
+    if (own == mlxOverrides.end()) {
+        return mlx;
+    }
+    return own->second;
+}
+
 } // namespace shardwright::quant

@@ -44,6 +44,8 @@ struct Settings {
 
     Mlx mlx;
     std::map<std::string, Mlx, std::less<>> mlxOverrides;
+    /// The module's own entry, or else the model's settings.
+    const Mlx& mlxOf(std::string_view module) const;
 
     /// MLC's name for the scheme, and the widths that its model's weights can have.
     std::string mlcScheme;

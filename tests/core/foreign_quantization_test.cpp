@@ -72,8 +72,8 @@ private Q_SLOTS:
             VERIFY_REFUSED(edited(model, dequantize), reason);
             VERIFY_CONTAINS(join(scanValues(model).warnings, " "), reason);
             const std::vector<Diagnosis> found = checkHealth(*model);
-            QVERIFY(std::ranges::any_of(
-                found, [](const Diagnosis& each) { return each.finding.id == "undecoded-quantization"; }));
+            const std::string id = reason == "8 bits" ? "quantization-mismatch" : "undecoded-quantization";
+            QVERIFY(std::ranges::any_of(found, [&](const Diagnosis& each) { return each.finding.id == id; }));
             // It can still be renamed and copied, byte for byte.
             const CheckpointPtr copy = saved(edited(model, "{'op': 'rename', 'from': '**', 'to': 'm.**'}"), newPlace());
             QVERIFY(withoutPrefix(contentsOf(*copy), "m.") == contentsOf(*model));

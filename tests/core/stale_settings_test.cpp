@@ -219,7 +219,7 @@ private Q_SLOTS:
 
     void theCountOfExpertsGetsItsOlderName()
     {
-        const CheckpointPtr model = checkpointOf({{"gate.weight", {4, 8}}, {"other.weight", {4, 8}}},
+        const CheckpointPtr model = checkpointOf({{"mlp.gate.weight", {4, 8}}, {"other.weight", {4, 8}}},
                                                  R"({"model_type": "qwen3_vl_moe", "text_config":
                 {"model_type": "qwen3_vl_moe_text", "num_local_experts": 4}})");
         const std::string log = "size mismatch for weight: copying a param with shape torch.Size([4, 8]) from "

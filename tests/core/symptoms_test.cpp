@@ -68,7 +68,8 @@ private Q_SLOTS:
         for (const logs::Symptom& symptom : logs::symptoms()) {
             QVERIFY2(ids.insert(symptom.id).second, symptom.id.c_str());
             QVERIFY2(std::ranges::all_of(symptom.inquiries, logs::isInquiry), symptom.id.c_str());
-            QVERIFY(symptom.usual.furtherStep.empty() || !stepTypeNamed(symptom.usual.furtherStep).title.empty());
+            QVERIFY(symptom.usual.furtherStep.empty() || !symptom.usual.saveAs.empty() ||
+                    !stepTypeNamed(symptom.usual.furtherStep).title.empty());
             QVERIFY(symptom.usual.saveAs.empty() || containerNamed(symptom.usual.saveAs).writer);
             QVERIFY2(symptom.usual.id.empty() || contains(manual, "`" + symptom.usual.id + "`"),
                      symptom.usual.id.c_str());

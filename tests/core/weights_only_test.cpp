@@ -53,6 +53,16 @@ private Q_SLOTS:
         QCOMPARE(metadataKeysOf(*savedAs("copy.pt", file, {})), metadataKeysOf(*file));
     }
 
+    void aClassThatIsAKeyBecomesItsName()
+    {
+        const std::string callbacks = "}" + py::global("lightning", "Saver") + m_weights + "s";
+        const CheckpointPtr file = openPickled("old.ckpt", py::dict({{"state_dict", m_weights}, {"hooks", callbacks}}));
+        const CheckpointPtr clean = savedAs("new.ckpt", file, {weightsOnlyStep()});
+        QCOMPARE(namesOf(*clean), (Names{"hooks.lightning.Saver.w", "state_dict.w"}));
+        QCOMPARE(clean->sections, file->sections);
+        QVERIFY(clean->findings.empty());
+    }
+
     void tensorsInsideAnObjectAreNotLost()
     {
         const CheckpointPtr file =

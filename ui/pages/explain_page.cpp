@@ -313,7 +313,8 @@ QWidget* ExplainPage::makeCause(const Cause& cause, bool& isFirstFix)
 
     const DocumentPtr document = chosenDocument();
     const bool hasPendingSteps = document && !document->steps().empty();
-    if (!cause.furtherStep.empty() && !hasPendingSteps) {
+    // The dialog for saving asks for what a conversion needs.
+    if (!cause.furtherStep.empty() && cause.saveAs.empty() && !hasPendingSteps) {
         const QString verb = shown(stepTypeNamed(cause.furtherStep).title).remove('&');
         const auto openDialog = [this, step = cause.furtherStep](const DocumentPtr& target) {
             openStepDialog(step, {target, {}, this});

@@ -200,7 +200,8 @@ private:
                 if (isLeftOut(*mapping.items[i + 1])) {
                     continue;
                 }
-                writeAll(std::span(mapping.items).subspan(i, 2));
+                writeOldKey(*mapping.items[i]);
+                write(*mapping.items[i + 1]);
                 m_out.code(Op::SetItem);
             } else if (found->second.tensor || found->second.dictionary) {
                 writeEntry(mapping, found->second, &mapping.items[i]);
@@ -210,6 +211,15 @@ private:
             for (const Refill::Entry& entry : added->second) {
                 writeEntry(mapping, entry, nullptr);
             }
+        }
+    }
+
+    void writeOldKey(const Value& key)
+    {
+        if (key.kind == Value::Kind::Global && isLeftOut(key)) {
+            m_out.text(keyText(key));
+        } else {
+            write(key);
         }
     }
 
@@ -230,7 +240,7 @@ private:
         if (entry.key || !old) {
             writeKey(mapping, entry.key.value_or(""));
         } else {
-            write(*old[0]);
+            writeOldKey(*old[0]);
         }
         if (entry.dictionary) {
             write(*entry.dictionary);

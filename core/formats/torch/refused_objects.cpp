@@ -39,8 +39,13 @@ public:
             if (!value.isMapping) {
                 visit(*value.items[i], prefix + std::to_string(i), depth + 1);
             } else if (i % 2 == 0) {
-                // A key that is an object cannot be left out without what it stands for.
-                m_found.canKeepNesting = m_found.canKeepNesting && !m_refusals.refuses(*value.items[i]);
+                // A key cannot be left out without what it stands for, and only a class has a name to go by.
+                const pickle::Value& key = *value.items[i];
+                if (isRefusedGlobal(key)) {
+                    m_found.classKeys.push_back(keyText(key));
+                } else if (m_refusals.refuses(key)) {
+                    m_found.canKeepNesting = false;
+                }
             } else {
                 visit(*value.items[i], prefix + keyText(*value.items[i - 1]), depth + 1);
             }

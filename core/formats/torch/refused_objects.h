@@ -28,6 +28,8 @@ private:
 struct RefusedObjects {
     /// Their keys, joined with dots.
     std::vector<std::string> paths;
+    /// Classes that are the keys of a dictionary, as older Lightning has its callbacks. Their names take their place.
+    std::vector<std::string> classKeys;
     /// False if tensors lie inside them, as in a whole module, or if the pickle's protocol itself is refused.
     bool canKeepNesting = true;
 

@@ -55,16 +55,6 @@ constexpr auto mlxSchemes = std::to_array<MlxScheme>({{"mlx-2bit", "affine", 2},
                                                       {"mlx-mxfp8", "mxfp8", 8, 32},
                                                       {"mlx-nvfp4", "nvfp4", 4, 16}});
 
-/// The module's own entry in the config, or else the model's settings.
-const Settings::Mlx& declaredFor(const Module& module)
-{
-    const auto own = module.settings.mlxOverrides.find(module.name);
-    if (own == module.settings.mlxOverrides.end()) {
-        return module.settings.mlx;
-    }
-    return own->second;
-}
-
 /// One way to read an affine weight.
 struct AffineReading {
     const MlxScheme* scheme;
@@ -90,7 +80,7 @@ std::vector<AffineReading> affineReadings(std::uint64_t bitsInGroup, std::uint64
 
 QuantizedWeight withAffineLayout(QuantizedWeight weight, const Module& module, std::uint64_t bitsInGroup)
 {
-    const Settings::Mlx& declared = declaredFor(module);
+    const Settings::Mlx& declared = module.settings.mlxOf(module.name);
     const std::vector<AffineReading> readings = affineReadings(bitsInGroup, declared.group);
     const bool holdsFloats = module.holdsFloats("scales") && module.holdsFloats("biases");
     if (readings.empty() || module.shapeOf("biases") != module.shapeOf("scales") || !holdsFloats) {
@@ -134,7 +124,7 @@ QuantizedWeight withMlxLayout(QuantizedWeight weight, const Module& module, bool
     if (!hasSameRows || words.back() % scales.back() != 0) {
         return undecoded(std::move(weight), partsDoNotFit);
     }
-    const std::string& mode = declaredFor(module).mode;
+    const std::string& mode = module.settings.mlxOf(module.name).mode;
     if (!mode.empty() && std::ranges::count(mlxSchemes, mode, &MlxScheme::mode) == 0) {
         return undecoded(std::move(weight), "Shardwright does not decode MLX's mode " + abbreviated(mode, 40) + ".");
     }
@@ -180,6 +170,11 @@ int nearestExponent(float scale, Precision precision)
 }
 
 } // namespace
+
+bool isMlxAffinePacking(std::uint64_t bitsInGroup, std::uint64_t group)
+{
+    return std::ranges::count(affineReadings(bitsInGroup, 0), group, &AffineReading::group) > 0;
+}
 
 std::optional<QuantizedWeight> recogniseMlx(const Module& module)
 {

@@ -8,6 +8,9 @@ namespace shardwright::quant {
 /// Whether it is the weight of a single expert, in one of MLX's schemes.
 bool isMlxExpertApart(const QuantizedWeight& weight);
 
+/// Whether MLX has groups of this size, and a width with which one takes that many bits.
+bool isMlxAffinePacking(std::uint64_t bitsInGroup, std::uint64_t group);
+
 const Family& mlxFamily();
 std::vector<Preset> mlxPresets();
 

@@ -19,6 +19,9 @@ struct Tensor {
     /// The tensor as it was opened, if a step has changed it since.
     TensorPtr original;
 
+    /// Floats of 16 bits or more, which are values as they stand and never codes.
+    bool holdsWideFloats() const { return dtype && dtype->kind() == DType::Kind::Float && dtype->blockBytes() > 1; }
+
     MaybeSize elements() const
     {
         if (!shape) {

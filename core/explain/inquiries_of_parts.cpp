@@ -1,0 +1,128 @@
+// The file has what the loader wants, and a prefix or a further part stands in its way.
+
+#include "core/explain/causes.h"
+#include "core/explain/inquiries.h"
+#include "core/explain/second_thoughts.h"
+#include "core/fit/judgement.h"
+#include "core/model/file_kind.h"
+#include "shardwright/base/units.h"
+#include "shardwright/edit/drop.h"
+#include "shardwright/edit/rename.h"
+#include "shardwright/edit/set_values.h"
+#include "shardwright/keys/key_tree.h"
+#include "shardwright/keys/pattern.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace shardwright::logs::inquiries {
+namespace {
+
+/// ComfyUI takes a pickle's only entry, or that called state_dict. It also looks for a denoiser under a few prefixes.
+bool doesComfyUiLookUnder(std::string_view prefix, const Checkpoint& checkpoint, std::string_view kind)
+{
+    for (const std::string& section : checkpoint.sections) {
+        const bool isOnlyEntry = checkpoint.sections.size() == 1 && checkpoint.metadata.empty();
+        if ((section == "state_dict" || isOnlyEntry) && prefix.starts_with(section + ".")) {
+            prefix.remove_prefix(section.size() + 1);
+        }
+    }
+    constexpr auto ofDenoisers =
+        std::to_array<std::string_view>({"model.diffusion_model.", "model.model.", "model.", "net."});
+    return prefix.empty() || (kind == "diffusion model" && std::ranges::count(ofDenoisers, prefix) > 0);
+}
+
+} // namespace
+
+Outcome partUnderPrefix(const Case& about, Cause& cause)
+{
+    const Checkpoint& checkpoint = *about.checkpoint;
+    const std::string& wanted = about.symptom.wants;
+    const std::optional<std::string> prefix = prefixOfPart(checkpoint, wanted);
+    const FileKind kind = fileKindOf(checkpoint);
+    const bool hasPart = kind.name == wanted || kind.group == FileKind::Group::Whole;
+    if (!prefix || !hasPart || doesComfyUiLookUnder(*prefix, checkpoint, wanted)) {
+        return Outcome::Open;
+    }
+
+    const std::string_view module = std::string_view(*prefix).substr(0, prefix->size() - 1);
+    const std::size_t others = checkpoint.tensors.size() - checkpoint.under(module).size();
+    if (others == 0) {
+        settleAs(cause, cause_ids::renamed,
+                 fmt::format("The {}'s names have the prefix {}, under which ComfyUI does not look.", wanted, *prefix),
+                 "Remove it.");
+        cause.fixes.push_back(suggestRemovingPrefix(*prefix, "No tensor changes."));
+        return Outcome::Settled;
+    }
+
+    const bool isWhole = kind.group == FileKind::Group::Whole;
+    settleAs(cause, isWhole ? cause_ids::wrongComponent : cause_ids::nested,
+             fmt::format("The file has its {} under {}, and this node wants a file with nothing else.", wanted, module),
+             "Save that part as a file of its own.");
+    if (isWhole) {
+        cause.remedy += fmt::format(" Or use the whole file. {}", kind.where);
+    }
+    Suggestion fix = suggestRemovingPrefix(*prefix, fmt::format("The copy lacks {}.", countOf(others, "other tensor")));
+    fix.title = "Take out the " + wanted;
+    fix.steps.insert(fix.steps.begin(), keepStep({Pattern::escape(*prefix) + "**"}));
+    cause.fixes.push_back(std::move(fix));
+    return Outcome::Settled;
+}
+
+Outcome spareTensors(const Case& about, Cause& cause)
+{
+    const Judgement judgement = judge(*about.checkpoint);
+    if (!judgement.fit || judgement.fit->spare.empty() || judgement.fit->faultCount() > 0) {
+        return Outcome::Open;
+    }
+    std::vector<std::string> names;
+    for (const NamedShape& tensor : judgement.fit->spare) {
+        names.push_back(tensor.name);
+    }
+    settleAs(cause, cause_ids::differentHead,
+             fmt::format("The checkpoint has {} beside those of {}, and the conversion kept them.",
+                         countOf(names.size(), "tensor"), judgement.identity.className),
+             "Drop them from a copy, and convert that. Such tensors usually belong to a head for training.");
+    addEvidence(cause, "in the file", names);
+    cause.fixes.push_back({.kind = Suggestion::Kind::Leftover,
+                           .title = "Drop " + countOf(names.size(), "tensor"),
+                           .reason = "The model does not use them to write.",
+                           .steps = {dropStep(foldKeys(viewsOf(names)))}});
+    return Outcome::Settled;
+}
+
+Outcome bodyClass(const Case& about, Cause& cause)
+{
+    const Checkpoint& checkpoint = *about.checkpoint;
+    const Identity body = identify(checkpoint);
+    if (!body.known || about.verdict.answer != Verdict::Answer::Loads) {
+        return Outcome::Open;
+    }
+    for (const std::string& sibling : siblingClassesOf(body.className)) {
+        const KnownClassPtr whole = identify(*checkpoint.config(), sibling).known;
+        if (!sibling.ends_with("ForCausalLM") || !whole || !checkpoint.under(whole->bodyPrefix()).empty()) {
+            continue;
+        }
+        const Fit fit = fitOf(checkpoint, *whole);
+        if (fit.faultCount() > 0) {
+            continue;
+        }
+        settleAs(cause, cause_ids::differentHead,
+                 fmt::format("It was saved as {}, the body alone, and the loader takes {}.", body.className, sibling),
+                 "Load the original with AutoModelForCausalLM and save that: this copy lacks the output head.");
+        if (!fit.isBodyAlone) {
+            cause.remedy = "Its head is tied to the embedding, so nothing is lost. Give it that class's names.";
+            cause.fixes.push_back({.kind = Suggestion::Kind::Fix,
+                                   .title = "Make it a " + sibling,
+                                   .reason = "No tensor changes.",
+                                   .steps = {renameStep({{"**", whole->bodyPrefix() + ".**"}}),
+                                             setConfigStep("architectures", fmt::format(R"(["{}"])", sibling))}});
+        }
+        return Outcome::Settled;
+    }
+    return Outcome::Open;
+}
+
+} // namespace shardwright::logs::inquiries

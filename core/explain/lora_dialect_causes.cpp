@@ -1,0 +1,89 @@
+#include "core/explain/lora_dialect_causes.h"
+
+#include "core/explain/causes.h"
+#include "core/explain/log_messages.h"
+#include "core/explain/trials.h"
+#include "core/model/adapter_keys.h"
+#include "core/model/key_roles.h"
+#include "core/model/lora_dialects.h"
+#include "shardwright/base/text.h"
+#include "shardwright/edit/lora.h"
+#include "shardwright/edit/rename.h"
+
+#include <algorithm>
+
+namespace shardwright::logs {
+namespace {
+
+/// A renaming would make it load, and at the config's strength in place of its own.
+std::optional<Cause> findScalesThatPeftRefuses(const LoaderLog& log)
+{
+    if (log.loader.name != peftLoaderName || std::ranges::none_of(log.unexpected.keys, adapter_keys::isAlphaOfModule)) {
+        return std::nullopt;
+    }
+    Cause cause{.id = cause_ids::wrongFormat,
+                .message = "The LoRA is in kohya's dialect, which keeps its strength in .alpha tensors that PEFT does "
+                           "not read.",
+                .remedy = "Convert it to PEFT's dialect here, which puts the strength into the config.",
+                .furtherStep = "lora-to-peft"};
+    addEvidence(cause, "unexpected", log.unexpected.keys);
+    return cause;
+}
+
+/// kohya joins the segments with underscores, so no rule for segments finds the one that torch.compile adds.
+std::optional<Cause> findCompiledKohyaNames(const std::vector<std::string>& refused)
+{
+    const auto isOfCompiledModel = [](const std::string& key) {
+        return lora::dialectOf(key) == lora::Dialect::Kohya && contains(key, "__orig_mod_");
+    };
+    if (!std::ranges::all_of(refused, isOfCompiledModel)) {
+        return std::nullopt;
+    }
+    return Cause{.id = cause_ids::renamed,
+                 .message = "The LoRA was trained on a compiled model, so its names have _orig_mod in them.",
+                 .remedy = "Remove that from the names.",
+                 .fixes = {{.kind = Suggestion::Kind::Fix,
+                            .title = "Remove _orig_mod",
+                            .reason = "No tensor changes.",
+                            .steps = {renameStep({{.from = "__orig_mod_", .to = "_", .regex = true}})}}}};
+}
+
+std::optional<Cause> findNamesThatComfyUiSkips(const std::vector<std::string>& refused, const Checkpoint* checkpoint,
+                                               const Monitor& monitor)
+{
+    if (std::ranges::any_of(refused, lora::hasFormForComfyUi)) {
+        return findCompiledKohyaNames(refused);
+    }
+    Cause cause{.id = cause_ids::renamed,
+                .message = "The LoRA's names are in another program's dialect, which ComfyUI does not look for.",
+                .remedy = "Convert it to ComfyUI's dialect here, which keeps its strength. If its keys are still not "
+                          "loaded then, it is for another model."};
+    const StepPtr conversion = loraToComfyUiStep();
+    if (checkpoint && canBeApplied({conversion}, *checkpoint, monitor)) {
+        cause.fixes.push_back({.kind = Suggestion::Kind::Fix,
+                               .title = "Convert it for ComfyUI",
+                               .reason = "Its effect on the model stays the same.",
+                               .steps = {conversion}});
+    } else {
+        cause.furtherStep = "lora-to-comfyui";
+    }
+    return cause;
+}
+
+} // namespace
+
+std::optional<Cause> findOtherDialect(const LoaderLog& log, const Checkpoint* checkpoint, const Monitor& monitor)
+{
+    const std::vector<std::string>& refused = log.unexpected.keys;
+    const bool isOfComfyUi = log.loader.name == comfyLoaderName && log.loader.loadsAdapters;
+    if (!isOfComfyUi || std::ranges::none_of(refused, roles::isAdapterPart) || !log.mismatches.empty()) {
+        return findScalesThatPeftRefuses(log);
+    }
+    std::optional<Cause> cause = findNamesThatComfyUiSkips(refused, checkpoint, monitor);
+    if (cause) {
+        addEvidence(*cause, "unexpected", refused);
+    }
+    return cause;
+}
+
+} // namespace shardwright::logs

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/model/model.h"
+#include "shardwright/quant/quantized.h"
+
+/// Holds the quantization settings in config.json against the weights that they are meant to describe.
+namespace shardwright {
+
+struct Misstatement {
+    /// A sentence about the config, which it calls "It".
+    std::string fault;
+    /// The tensors that show it.
+    std::vector<std::string> tensors;
+    /// Dotted keys of config.json, each with its right value as JSON. Empty if the tensors do not tell them all.
+    std::vector<std::pair<std::string, std::string>> corrections;
+    /// False if some loaders go by the shapes, and so get past it.
+    bool stopsEveryLoader = true;
+};
+
+/// Nothing if the settings are right, and also if any of them or any quantized weight is not understood.
+std::optional<Misstatement> findMisstatement(const Checkpoint& checkpoint);
+
+/// For weights that are all MLX's, as they are read without any settings.
+std::optional<Misstatement> findMlxMisstatement(const Model& model, std::span<const QuantizedWeight> weights);
+
+/// The first part of each.
+std::vector<std::string> namesOfCodes(std::span<const QuantizedWeight> weights);
+
+} // namespace shardwright

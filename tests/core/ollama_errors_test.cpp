@@ -1,0 +1,109 @@
+#include "shardwright/analysis/health.h"
+#include "support/explaining.h"
+#include "support/numbers.h"
+#include "support/stored.h"
+
+namespace shardwright::test {
+
+/// Errors of Ollama and vLLM, explained with the folder that they were given.
+class OllamaErrorsTest : public QObject {
+    Q_OBJECT
+
+    CheckpointPtr folderOf(const Shapes& shapes, const std::string& config)
+    {
+        return openCheckpoint(writeModel(m_scratch / std::to_string(++m_count), shapes, 1, config));
+    }
+
+    static std::string llamaConfigWith(const std::string& key, const std::string& value, bool isTied = false)
+    {
+        return Config("config.json", llamaConfig(2, isTied)).with(key, withDoubleQuotes(value)).bytes();
+    }
+
+    Scratch m_scratch;
+    int m_count = 0;
+    const std::string m_unusedTensors = "done_getting_tensors: wrong number of tensors; expected 23, got 21";
+
+private Q_SLOTS:
+    void aFolderIsNotRenamedToTheNamesOfItsGguf()
+    {
+        const CheckpointPtr compiled = folderOf(llamaShapes(2, "_orig_mod."), llamaConfig());
+        const CheckpointPtr result = fixed("error loading model: missing tensor 'blk.0.attn_q.weight'", compiled);
+        QCOMPARE(namesOf(*result), namesOf(*checkpointOf(llamaShapes())));
+    }
+
+    void ourConversionIsOfferedOnlyWhereItWorks()
+    {
+        const std::string log = "Error: unsupported architecture \"LlamaForCausalLM\"";
+        QCOMPARE(explained(log, openCheckpoint(writeChatModel(m_scratch / "chat"))).causes.at(0).saveAs, "gguf");
+        const CheckpointPtr withoutTokenizer = folderOf(llamaShapes(), llamaConfig());
+        QVERIFY(explained(log, withoutTokenizer).causes.at(0).saveAs.empty());
+    }
+
+    void aValueHeadIsDropped()
+    {
+        Shapes shapes = llamaShapes();
+        shapes["v_head.summary.weight"] = {1, 8};
+        QCOMPARE(namesOf(*fixed(m_unusedTensors, folderOf(shapes, llamaConfig()))),
+                 namesOf(*checkpointOf(llamaShapes())));
+    }
+
+    void aBodyGetsItsHeadsClassOnlyIfTheyAreTied()
+    {
+        Shapes body;
+        for (const auto& [name, shape] : llamaShapes()) {
+            if (name.starts_with("model.")) {
+                body[name.substr(std::string_view("model.").size())] = shape;
+            }
+        }
+        const std::string log = "Error: unsupported architecture \"LlamaModel\"";
+        const CheckpointPtr causal =
+            fixed(log, folderOf(body, llamaConfigWith("architectures", "['LlamaModel']", true)));
+        QCOMPARE(causal->config()->strings("architectures"), Names{"LlamaForCausalLM"});
+        QVERIFY(causal->find("model.norm.weight"));
+        QCOMPARE(examine(*causal).verdict.answer, Verdict::Answer::Loads);
+
+        const Explanation untied = explained(log, folderOf(body, llamaConfigWith("architectures", "['LlamaModel']")));
+        VERIFY_CONTAINS(cardOf(untied), "lacks the output head");
+        QVERIFY(untied.recipe().empty());
+    }
+
+    void theFieldThatTheTensorsSpeakAgainstIsCorrected()
+    {
+        const CheckpointPtr ofOtherClass =
+            folderOf(llamaShapes(), llamaConfigWith("architectures", "['Qwen2ForCausalLM']"));
+        QCOMPARE(fixed(m_unusedTensors, ofOtherClass)->config()->strings("architectures"), Names{"LlamaForCausalLM"});
+        const CheckpointPtr ofOtherType = folderOf(llamaShapes(), llamaConfigWith("model_type", "'qwen2'"));
+        QCOMPARE(fixed(m_unusedTensors, ofOtherType)->config()->string("model_type"), "llama");
+        QVERIFY(checkHealth(*folderOf(llamaShapes(), llamaConfigWith("model_type", "'mistral'"))).empty());
+    }
+
+    void anAbsentTypeComesFromTheClass()
+    {
+        const std::string log =
+            "ValueError: Unrecognized model in m. Should have a `model_type` key in its config.json";
+        const CheckpointPtr model = folderOf(llamaShapes(), llamaConfigWith("model_type", "null"));
+        QCOMPARE(fixed(log, model)->config()->string("model_type"), "llama");
+    }
+
+    void aFileBesideTheModelIsNamed()
+    {
+        const Path folder = writeModel(m_scratch / "merged", llamaShapes(), 1, llamaConfig());
+        writeFile(folder / "adapter_model.safetensors", safetensorsOf({{"base_model.model.q.lora_A.weight", {2, 8}}}));
+        const std::string log = "ValueError: There is no module or parameter named 'base_model' in LlamaForCausalLM";
+        VERIFY_CONTAINS(cardOf(explained(log, openCheckpoint(folder))), "also read adapter_model.safetensors");
+    }
+
+    void weightsUnderDiffusersNameDoNotLoadInTransformers()
+    {
+        const Path folder = m_scratch / "misnamed";
+        writeFile(folder / "diffusion_pytorch_model.safetensors", safetensorsOf(llamaShapes()));
+        writeFile(folder / "config.json", llamaConfig());
+        VERIFY_CONTAINS(examine(*openCheckpoint(folder)).verdict.reason, "does not look for a file named");
+    }
+};
+
+REGISTER_TEST(OllamaErrorsTest)
+
+} // namespace shardwright::test
+
+#include "ollama_errors_test.moc"

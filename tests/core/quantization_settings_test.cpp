@@ -1,0 +1,136 @@
+#include "shardwright/analysis/health.h"
+#include "shardwright/edit/set_values.h"
+#include "shardwright/quant/schemes.h"
+#include "support/explaining.h"
+#include "support/numbers.h"
+#include "support/stored.h"
+
+namespace shardwright::test {
+
+/// Configs that misstate how their weights are quantized.
+class QuantizationSettingsTest : public QObject {
+    Q_OBJECT
+
+    CheckpointPtr quantizedAs(const std::string& scheme, const std::string& more = {})
+    {
+        const Config config = Config({}, wideLlamaConfig()).with("architectures", R"(["LlamaForCausalLM"])");
+        const Path folder = writeArrays(m_scratch / std::to_string(++m_count), wideLlama(), config.bytes());
+        return edited(openCheckpoint(folder), "{'op': 'quantize', 'scheme': '" + scheme + "'" + more + "}");
+    }
+
+    static CheckpointPtr withSetting(const CheckpointPtr& model, const std::string& key, const std::string& value)
+    {
+        return applyRecipe({setConfigStep(key, withDoubleQuotes(value))}, model).checkpoint;
+    }
+
+    static CheckpointPtr withoutSettings(const CheckpointPtr& model)
+    {
+        return withSetting(withSetting(model, "quantization", "null"), "quantization_config", "null");
+    }
+
+    static std::optional<Diagnosis> mismatchIn(const CheckpointPtr& model)
+    {
+        for (const Diagnosis& diagnosis : checkHealth(*model)) {
+            if (diagnosis.finding.id == "quantization-mismatch") {
+                return diagnosis;
+            }
+        }
+        return std::nullopt;
+    }
+
+    static CheckpointPtr mended(const CheckpointPtr& model)
+    {
+        return applyRecipe(mismatchIn(model).value_or(Diagnosis()).fix, model).checkpoint;
+    }
+
+    Scratch m_scratch;
+    int m_count = 0;
+    const std::string m_weightSettings = "quantization_config.config_groups.group_0.weights.";
+
+private Q_SLOTS:
+    void whatQuantizeWritesIsNeverAtOdds()
+    {
+        for (const Scheme& scheme : schemes()) {
+            if (scheme.family != Scheme::Family::Gguf && scheme.family != Scheme::Family::Mlc) {
+                const std::string name(scheme.name);
+                QVERIFY2(!mismatchIn(quantizedAs(name, ", 'skip': ['**.v_proj.weight']")), name.c_str());
+            }
+        }
+    }
+
+    void lostSettingsAreWrittenAgain()
+    {
+        for (const char* scheme : {"awq", "w4a16", "w8a8", "fp8-channel"}) {
+            const CheckpointPtr sound = quantizedAs(scheme, ", 'skip': ['**.v_proj.weight']");
+            const CheckpointPtr bare = withoutSettings(sound);
+            QCOMPARE(examine(*bare).verdict.answer, Verdict::Answer::WillNotLoad);
+            QCOMPARE(checkHealth(*bare).size(), 1U);
+            QCOMPARE(mended(bare)->config()->json("quantization_config"), sound->config()->json("quantization_config"));
+        }
+    }
+
+    void gptqsFormatIsNotGuessed()
+    {
+        const std::optional<Diagnosis> found = mismatchIn(withoutSettings(quantizedAs("gptq")));
+        QVERIFY(found && found->fix.empty());
+    }
+
+    void bitsAndGroupsAreSetFromTheShapes()
+    {
+        const CheckpointPtr gptq = quantizedAs("gptq", ", 'group_size': 32");
+        for (const char* key : {"quantization_config.bits", "quantization_config.group_size"}) {
+            QCOMPARE(mended(withSetting(gptq, key, "8"))->config()->json(key), gptq->config()->json(key));
+        }
+        const CheckpointPtr packed = quantizedAs("w4a16", ", 'group_size': 32");
+        for (const std::string& key : {m_weightSettings + "num_bits", m_weightSettings + "group_size"}) {
+            QCOMPARE(mended(withSetting(packed, key, "8"))->config()->json(key), packed->config()->json(key));
+        }
+    }
+
+    void anotherMethodIsReplaced()
+    {
+        const CheckpointPtr wrong = withSetting(quantizedAs("w4a16"), "quantization_config", "{'quant_method': 'awq'}");
+        QCOMPARE(mended(wrong)->config()->string("quantization_config.quant_method"), "compressed-tensors");
+    }
+
+    void aPlainLinearHasToBeIgnored()
+    {
+        const CheckpointPtr sound = quantizedAs("w8a8");
+        const std::string key = "quantization_config.ignore";
+        QCOMPARE(mended(withSetting(sound, key, "[]"))->config()->strings(key), Names{"lm_head"});
+        QVERIFY(!mismatchIn(withSetting(sound, key, "['re:.*head']")));
+        QVERIFY(!mismatchIn(withSetting(sound, key, "['re:(?!model)']")));
+    }
+
+    void theClassTellsMlxsBitsFromItsGroups()
+    {
+        const CheckpointPtr sound = quantizedAs("mlx-8bit", ", 'group_size': 32");
+        const CheckpointPtr sameProduct = withSetting(sound, "quantization", "{'bits': 4, 'group_size': 64}");
+        for (const CheckpointPtr& wrong : {sameProduct, withoutSettings(sound)}) {
+            const CheckpointPtr right = mended(wrong);
+            QCOMPARE(right->config()->integer("quantization.bits"), 8);
+            QCOMPARE(right->config()->integer("quantization.group_size"), 32);
+            QCOMPARE(examine(*right).verdict.answer, Verdict::Answer::Loads);
+        }
+    }
+
+    void aStaleWidthIsNotPutDownToMlxsBits()
+    {
+        const CheckpointPtr sound = quantizedAs("mlx-4bit");
+        const std::int64_t width = sound->config()->integer("hidden_size").value_or(0);
+        QVERIFY(!mismatchIn(withSetting(sound, "hidden_size", std::to_string(2 * width))));
+    }
+
+    void explainOffersTheSettings()
+    {
+        const std::string log = "Some weights of the model checkpoint at m were not used when initializing "
+                                "LlamaForCausalLM: ['model.layers.0.mlp.up_proj.weight_scale']";
+        QVERIFY(fixed(log, withoutSettings(quantizedAs("w8a8")))->config()->has("quantization_config.config_groups"));
+    }
+};
+
+REGISTER_TEST(QuantizationSettingsTest)
+
+} // namespace shardwright::test
+
+#include "quantization_settings_test.moc"
