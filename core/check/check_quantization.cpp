@@ -102,10 +102,9 @@ Diagnosis diagnosisOf(const Misstatement& misstatement)
                                    "its settings.",
                          .file = "config.json",
                          .tensors = misstatement.tensors}};
-    if (!misstatement.stopsEveryLoader) {
+    if (!misstatement.whichFail.empty()) {
         diagnosis.finding.severity = Severity::Warning;
-        diagnosis.finding.message = misstatement.fault + " Loaders fail on that, unless they go by the shapes as the "
-                                                         "latest mlx-lm does.";
+        diagnosis.finding.message = misstatement.fault + " " + misstatement.whichFail;
     }
     for (const auto& [key, value] : misstatement.corrections) {
         diagnosis.fix.push_back(setConfigStep(key, value));
@@ -113,7 +112,10 @@ Diagnosis diagnosisOf(const Misstatement& misstatement)
     if (!diagnosis.fix.empty()) {
         diagnosis.finding.remedy = "Write the settings that the tensors show. No weight has to change.";
         diagnosis.fixLabel = "Correct the quantization settings…";
-        diagnosis.isFixLossless = true;
+        diagnosis.isFixLossless = misstatement.assumption.empty();
+    }
+    if (!misstatement.assumption.empty()) {
+        diagnosis.finding.remedy += " " + misstatement.assumption;
     }
     return diagnosis;
 }

@@ -94,7 +94,7 @@ const StepType& permuteType()
 {
     static const StepType type{
         .op = "permute",
-        .title = "&Permute the axes",
+        .title = "Permute the a&xes",
         .remark = "The axes take the order that you give, as with torch's permute. From torch to MLX, a 2-D "
                   "convolution takes 0, 2, 3, 1.",
         .group = StepGroup::Shapes,

@@ -28,6 +28,7 @@ const StepType& transposeType();
 const StepType& permuteType();
 const StepType& squeezeType();
 const StepType& unsqueezeType();
+const StepType& foldType();
 const StepType& resizeType();
 const StepType& graftType();
 const StepType& mergeType();
@@ -48,14 +49,13 @@ std::span<const StepType* const> stepTypes()
 {
     // In the order of the Edit menu and of the help.
     static const std::array all{
-        &renameType(),      &dropType(),          &keepType(),       &weightsOnlyType(),
-        &untieType(),       &tieType(),           &castType(),       &quantizeType(),
-        &dequantizeType(),  &fuseType(),          &splitType(),      &stackType(),
-        &unstackType(),     &transposeType(),     &permuteType(),    &squeezeType(),
-        &unsqueezeType(),   &resizeType(),        &graftType(),      &mergeType(),
-        &mergeLoraType(),   &extractLoraType(),   &loraToPeftType(), &loraToDiffusersType(),
-        &loraToKohyaType(), &loraToComfyUiType(), &setConfigType(),  &setChatTemplateType(),
-        &setMetadataType(), &toMlcType(),         &toGgufType(),     &toTransformersType(),
+        &renameType(),      &dropType(),          &keepType(),           &weightsOnlyType(),     &untieType(),
+        &tieType(),         &castType(),          &quantizeType(),       &dequantizeType(),      &fuseType(),
+        &splitType(),       &stackType(),         &unstackType(),        &transposeType(),       &permuteType(),
+        &squeezeType(),     &unsqueezeType(),     &foldType(),           &resizeType(),          &graftType(),
+        &mergeType(),       &mergeLoraType(),     &extractLoraType(),    &loraToPeftType(),      &loraToDiffusersType(),
+        &loraToKohyaType(), &loraToComfyUiType(), &setConfigType(),      &setChatTemplateType(), &setMetadataType(),
+        &toMlcType(),       &toGgufType(),        &toTransformersType(),
     };
     return all;
 }

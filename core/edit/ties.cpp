@@ -291,7 +291,7 @@ const StepType& untieType()
 {
     static const StepType type{
         .op = "untie",
-        .title = "&Untie",
+        .title = "Un&tie",
         .remark = "Each tied name gets its own values, and an output head that the config only implies is stored.",
         .group = StepGroup::Ties,
         .isInTreeMenu = true,

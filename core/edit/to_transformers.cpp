@@ -87,7 +87,7 @@ const StepType& toTransformersType()
 {
     static const StepType type{
         .op = "to-transformers",
-        .title = "From GGUF or Meta's layout to transfor&mers",
+        .title = "From GGUF or Meta's la&yout to transformers",
         .remark = "The tensors get transformers' names and order, and the metadata or params.json becomes a config and "
                   "a tokenizer. "
                   "Quantized weights become plain.",

@@ -46,7 +46,7 @@ const StepType& transposeType()
 {
     static const StepType type{
         .op = "transpose",
-        .title = "&Transpose",
+        .title = "Transpose",
         .remark = "The last two axes are exchanged.",
         .group = StepGroup::Shapes,
         .isInTreeMenu = true,

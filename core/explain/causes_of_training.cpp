@@ -1,3 +1,4 @@
+#include "core/edit/fold.h"
 #include "core/explain/causes.h"
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
@@ -6,6 +7,7 @@
 #include "shardwright/base/units.h"
 #include "shardwright/edit/drop.h"
 #include "shardwright/edit/rename.h"
+#include "shardwright/keys/key_tree.h"
 #include "shardwright/keys/pattern.h"
 
 #include <fmt/format.h>
@@ -47,6 +49,18 @@ ComputedWeights takeComputedWeights(std::vector<std::string>& withParts, std::ve
     return found;
 }
 
+Suggestion suggestFolding(const ComputedWeights& found, const std::string& scope)
+{
+    std::vector<std::string> parts;
+    for (const std::string& part : found.parts) {
+        parts.push_back(scope + part);
+    }
+    return {.kind = Suggestion::Kind::Fix,
+            .title = "Compute " + countOf(found.weights.size(), "weight"),
+            .reason = "The model gives the same results. To go on training, keep the original.",
+            .steps = {foldStep(foldKeys(viewsOf(parts)))}};
+}
+
 /// The prefixes under which the file has most of the keys that the model wants, and how many each has.
 std::map<std::string, std::size_t> prefixesOfCopies(const Leftovers& left)
 {
@@ -84,9 +98,10 @@ void findComputedWeights(Leftovers& left)
     if (const ComputedWeights inFile = takeComputedWeights(left.extra, left.absent); inFile.kind) {
         cause.message = fmt::format("The file was saved with {} on {}, and the model has plain weights there.",
                                     inFile.kind->name, countOf(inFile.weights.size(), "layer"));
-        cause.remedy = fmt::format("No rename helps: each weight has to be computed from its parts. Apply {} to those "
-                                   "layers before you load the file, and {} afterwards.",
+        cause.remedy = fmt::format("No rename helps: each weight has to be computed from its parts. Fold them here, or "
+                                   "apply {} to those layers before you load the file, and {} afterwards.",
                                    inFile.kind->adding, inFile.kind->removing);
+        cause.fixes.push_back(suggestFolding(inFile, left.sides.scope));
         addEvidence(cause, "unexpected", inFile.parts);
         addEvidence(cause, "missing", inFile.weights);
     } else if (const ComputedWeights inModel = takeComputedWeights(left.absent, left.extra); inModel.kind) {

@@ -283,7 +283,7 @@ private:
 
         std::optional<Cause> ofLoader = logs::faultOfLoader(log, *m_checkpoint, m_examination);
         if (!ofLoader && m_ofKeys.size() == 1 && logs::hasOwnBytes(*m_checkpoint)) {
-            ofLoader = logs::likelyFaultOfLoader(log, m_examination);
+            ofLoader = logs::likelyFaultOfLoader(log, *m_checkpoint, m_examination);
         }
         if (ofLoader) {
             addUnlessTold(std::move(*ofLoader));

@@ -57,7 +57,11 @@ Outcome partUnderPrefix(const Case& about, Cause& cause)
         return Outcome::Settled;
     }
 
+    // Inside a model, one module may have the names by which the whole is known.
     const bool isWhole = kind.group == FileKind::Group::Whole;
+    if (!isWhole && std::ranges::count(checkpoint.sections, module) == 0) {
+        return Outcome::Open;
+    }
     settleAs(cause, isWhole ? cause_ids::wrongComponent : cause_ids::nested,
              fmt::format("The file has its {} under {}, and this node wants a file with nothing else.", wanted, module),
              "Save that part as a file of its own.");

@@ -59,7 +59,7 @@ constexpr auto messageTable = std::to_array<Message>({
 
     {&vllm, Missing, "weights were not initialized from checkpoint:"},
     {&vllm, Unexpected, "no module or parameter named '<key>'", First},
-    {&vllm, Unexpected, "KeyError: '<key>'", First, R"((?s)(?:\A\s*|(?:params_dict|load_weights|(?i:vllm)).*)KeyError: ?.\w+\.\w)"},
+    {&vllm, Unexpected, "KeyError: '<key>'", First, R"((?s)(?:\A\s*|(?:params_dict|load_weights|Load weight begin|(?i:vllm)).*)KeyError: ?.\w+\.\w)"},
 
     {&sglang, Unexpected, "Parameter <key> not found in params_dict", First},
     {&mlx, Missing, "Missing <number> parameters:", AllAndNoOthers},

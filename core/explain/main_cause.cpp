@@ -80,10 +80,17 @@ void putMinorRenamingSecond(Explanation& answer, const Sides& sides)
     }
 }
 
+/// Buffers are harmless, and dropping them leaves the other fault as it is.
+void putBuffersLast(std::vector<Cause>& causes)
+{
+    std::ranges::stable_partition(causes, [](const Cause& each) { return each.id != cause_ids::staleBuffers; });
+}
+
 } // namespace
 
 void putMainCauseFirst(Explanation& answer, const Sides& sides)
 {
+    putBuffersLast(answer.causes);
     putMinorRenamingSecond(answer, sides);
     if (sides.checkpoint) {
         putNestingFirst(answer, *sides.checkpoint);

@@ -2,6 +2,7 @@
 
 #include "core/explain/causes.h"
 #include "core/explain/log_messages.h"
+#include "core/fit/mlx_layout.h"
 #include "core/formats/container.h"
 #include "core/formats/folder_listing.h"
 #include "core/llama_cpp/architectures.h"
@@ -195,8 +196,20 @@ std::optional<Cause> faultOfLoader(const LoaderLog& log, const Checkpoint& check
                  .remedy = fit + " Update the loader, and pass it no config of your own."};
 }
 
-std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Examination& examination)
+std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Checkpoint& checkpoint,
+                                         const Examination& examination)
 {
+    // mlx-lm saves the modules of its own version of the model, and those change from one release to another.
+    const bool isMlxsOwn = log.loader.name == mlxLoaderName && mlx_layout::isDeclared(checkpoint);
+    if (isMlxsOwn && hasOnlyNotes(examination) && !log.unexpected.keys.empty()) {
+        return Cause{.id = cause_ids::loaderTooOld,
+                     .message =
+                         "Probably another version of MLX's library converted the model, which it builds of other "
+                         "modules than this one does.",
+                     .remedy = "Update the loader. If it is current, convert the original again with it. A model that "
+                               "mlx-vlm converted needs that library."};
+    }
+
     const bool onlyMisses = log.unexpected.keys.empty() && log.mismatches.empty();
     if (!buildsFromFileAlone(log.loader) || !hasOnlyNotes(examination) || !onlyMisses) {
         return std::nullopt;

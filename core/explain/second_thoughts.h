@@ -25,7 +25,8 @@ std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoin
 /// The config ties the head to the embedding, and the stored head has other values. It reads one row of each.
 std::optional<Cause> findDiscardedHead(const Checkpoint& checkpoint);
 
-/// For tensors that are missed in a file which shows no fault, and whose model is not known.
-std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Examination& examination);
+/// For tensors that are missed or refused in a file which shows no fault, and whose model is not known.
+std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Checkpoint& checkpoint,
+                                         const Examination& examination);
 
 } // namespace shardwright::logs

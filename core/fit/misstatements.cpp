@@ -85,6 +85,19 @@ bool isStoredAsWritten(const QuantizedWeight& weight, const Scheme& scheme, std:
     return parts.size() == weight.parts.size() && std::ranges::all_of(parts, isStored);
 }
 
+/// It replaces GPT-2's Conv1D as well as a Linear.
+std::vector<std::string> plainModulesForBitsAndBytes(const Model& model, Weights weights)
+{
+    std::vector<std::string> modules = quant::plainLinearsOf(model, {}, weights);
+    for (const TensorPtr& tensor : model.checkpoint().tensors) {
+        const bool isPlainWeight = tensor->holdsWideFloats() && roles::isWeight(tensor->name);
+        if (isPlainWeight && tensor->shape.value_or(Shape()).size() == 2 && model.read(*tensor).role == Role::Conv1D) {
+            modules.emplace_back(parentKey(tensor->name));
+        }
+    }
+    return modules;
+}
+
 /// The settings that a loader needs for these weights. Empty if their tensors leave some of them open.
 OrderedJson blockFor(const Model& model, Weights weights)
 {
@@ -92,7 +105,10 @@ OrderedJson blockFor(const Model& model, Weights weights)
         return {};
     }
     if (methodOf(weights.front()) == "bitsandbytes") {
-        return quant::bitsAndBytesBlock(weights.front(), quant::plainLinearsOf(model, {}, weights));
+        return quant::bitsAndBytesBlock(weights.front(), plainModulesForBitsAndBytes(model, weights));
+    }
+    if (std::ranges::any_of(model.checkpoint().tensors, quant::isCacheScale, &Tensor::name)) {
+        return {};
     }
 
     const Scheme* scheme = quant::writtenSchemeOf(weights.front());
@@ -127,8 +143,13 @@ Misstatement otherBlock(const Model& model, Weights weights, std::string_view st
     Misstatement found{.fault =
                            fmt::format("It {}, and the weights are quantized as {}.", stated, weights.front().scheme),
                        .tensors = namesOfCodes(weights)};
-    if (const OrderedJson block = blockFor(model, weights); !block.empty()) {
-        found.corrections.emplace_back(quant::usualBlock, dumpJson(block));
+    const OrderedJson block = blockFor(model, weights);
+    if (block.empty()) {
+        return found;
+    }
+    found.corrections.emplace_back(quant::usualBlock, dumpJson(block));
+    if (Config({}, dumpJson(block)).has("config_groups.group_0.input_activations")) {
+        found.assumption = "They do not show whether the activations were quantized too, which the fix takes to be so.";
     }
     return found;
 }
@@ -204,6 +225,7 @@ std::optional<Misstatement> findUnlistedLinears(const Model& model, const Config
     const IgnoreList ignored(entries);
 
     Misstatement found;
+    bool areAllRenamed = true;
     for (const TensorPtr& tensor : model.checkpoint().tensors) {
         if (!tensor->holdsWideFloats() || !roles::isWeight(tensor->name)) {
             continue;
@@ -215,9 +237,10 @@ std::optional<Misstatement> findUnlistedLinears(const Model& model, const Config
             continue;
         }
         const std::vector<std::string> names = model.namesOfModule(tensor->name);
-        if (std::ranges::none_of(names, [&](const std::string& name) { return ignored.mayHave(name); })) {
+        if (!ignored.mayHave(names.back())) {
             found.tensors.push_back(tensor->name);
-            entries.insert(entries.end(), names.begin(), names.end());
+            entries.insert(entries.end(), names.begin() + (ignored.mayHave(names.front()) ? 1 : 0), names.end());
+            areAllRenamed = areAllRenamed && names.size() > 1;
         }
     }
     if (found.tensors.empty()) {
@@ -226,7 +249,25 @@ std::optional<Misstatement> findUnlistedLinears(const Model& model, const Config
     found.fault = fmt::format("It says that every Linear is quantized unless it is listed under ignore, and that list "
                               "lacks the plain {}.",
                               listSome(found.tensors));
+    if (areAllRenamed) {
+        found.whichFail = "transformers 5 gives those layers other names as it loads, and fails unless it finds these "
+                          "in the list. Other loaders may not.";
+    }
     found.corrections.emplace_back(key, dumpJson(entries));
+    return found;
+}
+
+/// `prefix` leads to the settings of the weights. One scale for a row is a strategy of its own there, without a size.
+std::optional<Misstatement> findOtherCompressedPacking(const Config& config, Weights weights, const std::string& prefix)
+{
+    const std::string groupKey = prefix + "group_size";
+    const bool saysWholeRows = config.string(prefix + "strategy") == "channel";
+    const Config stated = saysWholeRows ? config.with(groupKey, "-1") : config;
+    std::optional<Misstatement> found = findOtherPacking(stated, weights, prefix + "num_bits", groupKey);
+    const auto setsGroup = [&](const auto& correction) { return correction.first == groupKey; };
+    if (found && saysWholeRows && std::ranges::any_of(found->corrections, setsGroup)) {
+        found->corrections.emplace_back(prefix + "strategy", R"("group")");
+    }
     return found;
 }
 
@@ -239,8 +280,7 @@ std::optional<Misstatement> findInCompressedTensors(const Model& model, const Co
     }
     const std::string group = keyInBlock("config_groups." + groups.front());
     if (methodOf(weights.front()) == compressedTensors && areAlike(weights)) {
-        if (auto found =
-                findOtherPacking(config, weights, group + ".weights.num_bits", group + ".weights.group_size")) {
+        if (std::optional<Misstatement> found = findOtherCompressedPacking(config, weights, group + ".weights.")) {
             return found;
         }
     }

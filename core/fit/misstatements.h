@@ -13,8 +13,10 @@ struct Misstatement {
     std::vector<std::string> tensors;
     /// Dotted keys of config.json, each with its right value as JSON. Empty if the tensors do not tell them all.
     std::vector<std::pair<std::string, std::string>> corrections;
-    /// False if some loaders go by the shapes, and so get past it.
-    bool stopsEveryLoader = true;
+    /// If only some loaders fail on it, a sentence that says which. Usually empty.
+    std::string whichFail;
+    /// A sentence that says what the corrections take for granted. Usually empty.
+    std::string assumption;
 };
 
 /// Nothing if the settings are right, and also if any of them or any quantized weight is not understood.

@@ -24,7 +24,12 @@ struct Packing {
 Packing statedFor(const QuantizedWeight& weight, const quant::Settings& settings)
 {
     const quant::Settings::Mlx& stated = settings.mlxOf(weight.module);
-    return {stated.bits, stated.group};
+    if (!settings.mlxOverrides.contains(weight.module)) {
+        return {stated.bits, stated.group};
+    }
+    // What a module's own entry leaves out is MLX's default, and not the model's setting.
+    constexpr Packing usual{.bits = 4, .group = 64};
+    return {stated.bits > 0 ? stated.bits : usual.bits, stated.group > 0 ? stated.group : usual.group};
 }
 
 /// The width of the rows that the class wants tells the groups from the bits. Nothing if the class does not know the
@@ -99,7 +104,7 @@ std::optional<Misstatement> findMlxMisstatement(const Model& model, std::span<co
     }
     const bool areAllKnown = packings.size() == weights.size() && doPlainVectorsFit(model);
 
-    Misstatement found{.stopsEveryLoader = !hasBlock};
+    Misstatement found;
     for (std::size_t position = 0; position < weights.size(); ++position) {
         const QuantizedWeight& weight = weights[position];
         const Packing stated = statedFor(weight, settings);
@@ -117,7 +122,9 @@ std::optional<Misstatement> findMlxMisstatement(const Model& model, std::span<co
     if (found.tensors.empty()) {
         return std::nullopt;
     }
-    if (!hasBlock) {
+    if (hasBlock) {
+        found.whichFail = "Loaders fail on that, unless they go by the shapes as the latest mlx-lm does.";
+    } else {
         found.fault = "It has no quantization settings, and the weights are quantized for MLX.";
     }
 

@@ -62,15 +62,30 @@ std::string componentOfClass(std::string_view className)
     return {};
 }
 
+bool isBlockOfUnet(std::string_view segment)
+{
+    return segment == "down_blocks" || segment == "mid_block" || segment == "up_blocks";
+}
+
+/// CLIP-L is the first text encoder of every pipeline that has it, and the larger ones may be the first or the second.
+bool isLoneClipL(const Checkpoint& base)
+{
+    constexpr std::uint64_t width = 768;
+    const Tensor* norm = base.find("text_model.final_layer_norm.weight");
+    return norm && norm->shape == Shape{width} && fileKindOf(base).name == "text encoder";
+}
+
 /// The blocks that only a denoiser has tell which kind it is, and whose names it goes by. The component is empty for
 /// any other module.
-Target targetByBlock(const std::string& module)
+Target targetByBlock(const std::string& module, const Checkpoint& adapter)
 {
     const std::string_view block = std::string_view(module).substr(0, module.find('.'));
-    if (block == "down_blocks" || block == "mid_block" || block == "up_blocks") {
+    if (isBlockOfUnet(block)) {
         return {"unet", module};
     }
-    if (block == "transformer_blocks" || block == "single_transformer_blocks") {
+    // Some models' own code has transformer_blocks too, with other modules in them than Flux, SD3 and Qwen-Image.
+    const auto hasJointAttention = [](const TensorPtr& tensor) { return contains(tensor->name, ".attn."); };
+    if (block.ends_with("transformer_blocks") && std::ranges::any_of(adapter.tensors, hasJointAttention)) {
         return {"transformer", module};
     }
     if (vocabulary::isListed("blocks_of_original_denoisers", block)) {
@@ -92,14 +107,13 @@ Target targetInBase(const std::string& name, const Checkpoint& base, const std::
     }
 
     // A denoiser in a file of its own. diffusers' names are the same in all its models.
-    if (Target byBlock = targetByBlock(found); !byBlock.component.empty()) {
-        return byBlock;
+    if (isBlockOfUnet(splitSegments(found).front())) {
+        return {"unet", found};
     }
     if (name.starts_with("transformer.")) {
         return {"transformer", found};
     }
-    if (found.starts_with(clipWrapper) && componentPrefixOf(name).prefix.empty() &&
-        fileKindOf(base).name == "text encoder") {
+    if (componentPrefixOf(name).prefix.empty() && isLoneClipL(base)) {
         return {"text_encoder", found};
     }
     const std::string_view named = componentPrefixOf(name).component;
@@ -115,7 +129,7 @@ Target targetByName(const Checkpoint& adapter, const std::string& name)
     if (const Config* config = adapter.config(peft::configFile)) {
         std::string component = componentOfClass(config->string("auto_mapping.base_model_class").value_or(""));
         if (component.empty()) {
-            return targetByBlock(name);
+            return targetByBlock(name, adapter);
         }
         return {std::move(component), name};
     }
@@ -125,7 +139,7 @@ Target targetByName(const Checkpoint& adapter, const std::string& name)
     }
     const ComponentPrefix own = componentPrefixOf(name);
     if (own.prefix.empty()) {
-        return targetByBlock(name);
+        return targetByBlock(name, adapter);
     }
     return {std::string(own.component), name.substr(own.prefix.size()), contains(own.prefix, "diffusion_model")};
 }

@@ -122,6 +122,15 @@ ModuleFinder::ModuleFinder(const Checkpoint& base) : m_blocksPerLevel(blocksPerL
         add(m_byFlatName, flattened(module), module);
         add(m_byCommonName, commonName(flattened(module)), module);
     }
+
+    // A vision tower is saved without its wrapper too, so such a name could be for either tower.
+    constexpr std::string_view visionTower = "vision_model";
+    for (const TensorPtr& tensor : base.under(visionTower)) {
+        const std::string_view inTower = parentKey(std::string_view(tensor->name).substr(tensor->name.find('.') + 1));
+        if (const auto same = m_byCommonName.find(flattened(std::string(inTower))); same != m_byCommonName.end()) {
+            same->second.clear();
+        }
+    }
 }
 
 std::string ModuleFinder::commonName(std::string flatName) const
@@ -160,9 +169,7 @@ std::string ModuleFinder::findIn(const Modules& modules, const std::string& flat
         {"text_encoder_", {"", encoderOfSd1, encoderOfSdxl}},
         {"model_", {""}},
         // transformers 5 has CLIP's text model without the wrapper that files of pipelines still have.
-        {"encoder_layers_",
-         {"text_model_encoder_layers_", "text_encoder_text_model_encoder_layers_",
-          "cond_stage_model_transformer_text_model_encoder_layers_"}},
+        {"encoder_layers_", {"cond_stage_model_transformer_text_model_encoder_layers_"}},
     };
 
     for (const auto& [inAdapter, inBase] : prefixes) {

@@ -2,65 +2,82 @@
 
 #include "core/model/key_roles.h"
 
-#include <array>
+#include <span>
 
 namespace shardwright::reparametrizations {
 namespace {
 
-constexpr Kind olderWeightNorm{"weight normalisation", "nn.utils.weight_norm", "nn.utils.remove_weight_norm"};
-constexpr Kind olderSpectralNorm{"spectral normalisation", "nn.utils.spectral_norm", "nn.utils.remove_spectral_norm"};
-constexpr Kind weightNorm{"weight normalisation", "parametrizations.weight_norm", "remove_parametrizations"};
-constexpr Kind spectralNorm{"spectral normalisation", "parametrizations.spectral_norm", "remove_parametrizations"};
-constexpr Kind pruning{"pruning", "prune.identity", "prune.remove"};
-
-struct Part {
-    std::string_view ending;
-    const Kind* kind = nullptr;
-};
-
-constexpr auto parts = std::to_array<Part>({
-    {"weight_g", &olderWeightNorm},
-    {"weight_u", &olderSpectralNorm},
-    {"weight_mask", &pruning},
-    {"weight_v"},
-    {"weight_orig"},
-    {"parametrizations.weight.original0", &weightNorm},
-    {"parametrizations.weight.original1"},
-    {"parametrizations.weight.original"},
-    {"parametrizations.weight.0._u", &spectralNorm},
-    {"parametrizations.weight.0._v"},
-});
-
-const Part* partNamedBy(std::string_view key)
+std::span<const Kind> kinds()
 {
-    for (const Part& part : parts) {
-        if (!key.ends_with(part.ending)) {
-            continue;
-        }
-        const std::string_view module = key.substr(0, key.size() - part.ending.size());
-        if (module.empty() || module.ends_with('.')) {
-            return &part;
-        }
+    using enum Formula;
+    static const std::vector<Kind> all{
+        {"weight normalisation",
+         "nn.utils.weight_norm",
+         "nn.utils.remove_weight_norm",
+         WeightNorm,
+         {"weight_v", "weight_g"}},
+        {"weight normalisation",
+         "parametrizations.weight_norm",
+         "remove_parametrizations",
+         WeightNorm,
+         {"parametrizations.weight.original1", "parametrizations.weight.original0"}},
+        {"spectral normalisation",
+         "nn.utils.spectral_norm",
+         "nn.utils.remove_spectral_norm",
+         SpectralNorm,
+         {"weight_orig", "weight_u", "weight_v"}},
+        {"spectral normalisation",
+         "parametrizations.spectral_norm",
+         "remove_parametrizations",
+         SpectralNorm,
+         {"parametrizations.weight.original", "parametrizations.weight.0._u", "parametrizations.weight.0._v"}},
+        {"pruning", "prune.identity", "prune.remove", Pruning, {"weight_orig", "weight_mask"}},
+    };
+    return all;
+}
+
+bool endsWithSegments(std::string_view key, std::string_view ending)
+{
+    if (!key.ends_with(ending)) {
+        return false;
     }
-    return nullptr;
+    key.remove_suffix(ending.size());
+    return key.empty() || key.ends_with('.');
 }
 
 } // namespace
 
 std::string weightComputedFrom(std::string_view key)
 {
-    const Part* part = partNamedBy(key);
-    if (!part) {
-        return {};
+    for (const Kind& kind : kinds()) {
+        for (const std::string_view ending : kind.endings) {
+            if (endsWithSegments(key, ending)) {
+                key.remove_suffix(ending.size());
+                return std::string(key) + roles::weightEnding;
+            }
+        }
     }
-    key.remove_suffix(part->ending.size());
-    return std::string(key) + roles::weightEnding;
+    return {};
 }
 
 const Kind* kindShownBy(std::string_view key)
 {
-    const Part* part = partNamedBy(key);
-    return part ? part->kind : nullptr;
+    for (const Kind& kind : kinds()) {
+        if (endsWithSegments(key, kind.endings[1])) {
+            return &kind;
+        }
+    }
+    return nullptr;
+}
+
+std::vector<std::string> partsOf(std::string_view weight, const Kind& kind)
+{
+    weight.remove_suffix(std::string_view(roles::weightEnding).size());
+    std::vector<std::string> keys;
+    for (const std::string_view ending : kind.endings) {
+        keys.push_back(std::string(weight).append(ending));
+    }
+    return keys;
 }
 
 } // namespace shardwright::reparametrizations

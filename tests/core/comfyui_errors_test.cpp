@@ -1,3 +1,4 @@
+#include "shardwright/edit/lora.h"
 #include "support/explaining.h"
 #include "support/numbers.h"
 
@@ -41,9 +42,9 @@ private Q_SLOTS:
                               << "base_model.model.mid_block.to_q.lora_B.weight" << "lora_unet_mid_block_to_q";
         QTest::newRow("diffusers") << "unet.mid_block.to_q.lora_A.weight" << "unet.mid_block.to_q.lora_B.weight"
                                    << "lora_unet_mid_block_to_q";
-        QTest::newRow("DDP") << "module.base_model.model.transformer_blocks.0.to_q.lora_A.default.weight"
-                             << "module.base_model.model.transformer_blocks.0.to_q.lora_B.default.weight"
-                             << "transformer.transformer_blocks.0.to_q";
+        QTest::newRow("DDP") << "module.base_model.model.transformer_blocks.0.attn.to_q.lora_A.default.weight"
+                             << "module.base_model.model.transformer_blocks.0.attn.to_q.lora_B.default.weight"
+                             << "transformer.transformer_blocks.0.attn.to_q";
         QTest::newRow("XLabs") << "double_blocks.0.processor.qkv_lora2.down.weight"
                                << "double_blocks.0.processor.qkv_lora2.up.weight"
                                << "diffusion_model.double_blocks.0.txt_attn.qkv";
@@ -69,6 +70,28 @@ private Q_SLOTS:
         const Explanation answer = explained(refusalOf(lora), lora);
         QVERIFY(answer.recipe().empty());
         QCOMPARE(answer.causes.at(0).furtherStep, "lora-to-comfyui");
+    }
+
+    void blocksThatSeveralCodebasesHaveTellNothing()
+    {
+        const std::string module = "transformer_blocks.0.attn1.to_q";
+        const CheckpointPtr lora = fileOf({{module + ".lora_A.weight", {2, 8}}, {module + ".lora_B.weight", {8, 2}}});
+        QVERIFY(explained(refusalOf(lora), lora).recipe().empty());
+    }
+
+    void aModuleInsideTheModelIsNotTakenForIt()
+    {
+        const CheckpointPtr model = fileOf({{"embedder.time_text_embed.w", {2}}, {"transformer_blocks.0.w", {2}}});
+        QVERIFY(explained("ERROR UNSUPPORTED DIFFUSION MODEL video.safetensors", model).recipe().empty());
+    }
+
+    void aLoraThatCouldBeForEitherTowerIsRefused()
+    {
+        const std::string module = "base_model.model.encoder.layers.0.q";
+        const CheckpointPtr lora = fileOf({{module + ".lora_A.weight", {2, 8}}, {module + ".lora_B.weight", {8, 2}}});
+        const CheckpointPtr base = fileOf(
+            {{"text_model.encoder.layers.0.q.weight", {8, 8}}, {"vision_model.encoder.layers.0.q.weight", {8, 8}}});
+        VERIFY_REFUSED(applyRecipe({mergeLoraStep(lora->origin)}, base), "encoder.layers.0.q");
     }
 
     void aModelIsNoLora()

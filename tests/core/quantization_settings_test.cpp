@@ -121,11 +121,32 @@ private Q_SLOTS:
         QVERIFY(!mismatchIn(withSetting(sound, "hidden_size", std::to_string(2 * width))));
     }
 
+    void aModulesEntryMayLeaveOutMlxsDefaults()
+    {
+        const std::string block = "{'bits': 4, 'group_size': 64, 'lm_head': {'bits': 4}}";
+        QVERIFY(!mismatchIn(withSetting(quantizedAs("mlx-4bit"), "quantization", block)));
+    }
+
+    void aGroupSizeComesWithItsStrategy()
+    {
+        CheckpointPtr model =
+            withSetting(quantizedAs("w4a16", ", 'group_size': 32"), m_weightSettings + "group_size", "null");
+        model = mended(withSetting(model, m_weightSettings + "strategy", "'channel'"));
+        QCOMPARE(model->config()->json(m_weightSettings + "strategy"), std::string(R"("group")"));
+        QCOMPARE(model->config()->json(m_weightSettings + "group_size"), std::string("32"));
+    }
+
+    void settingsForActivationsAreAGuess()
+    {
+        QVERIFY(
+            !mismatchIn(withoutSettings(quantizedAs("w8a8"))).value_or(Diagnosis{.isFixLossless = true}).isFixLossless);
+    }
+
     void explainOffersTheSettings()
     {
         const std::string log = "Some weights of the model checkpoint at m were not used when initializing "
                                 "LlamaForCausalLM: ['model.layers.0.mlp.up_proj.weight_scale']";
-        QVERIFY(fixed(log, withoutSettings(quantizedAs("w8a8")))->config()->has("quantization_config.config_groups"));
+        QVERIFY(fixed(log, withoutSettings(quantizedAs("w4a16")))->config()->has("quantization_config.config_groups"));
     }
 };
 

@@ -21,7 +21,73 @@ class TrainingLeftoversTest : public QObject {
         return pairsNamed({"a.weight", "a.bias", "b.weight", "b.bias", "c.weight", "c.bias", "d.weight", "d.bias"});
     }
 
+    CheckpointPtr folded(const Arrays& arrays)
+    {
+        return edited(openCheckpoint(writeArrays(m_folds / std::to_string(++m_foldCount), arrays)), "{'op': 'fold'}");
+    }
+
+    Scratch m_folds;
+    int m_foldCount = 0;
+
 private Q_SLOTS:
+    void weightNormIsFoldedAlongItsAxis()
+    {
+        const Array values{{2, 2}, {3, 4, 4, 3}};
+        const auto weightWith = [&](const Array& lengths) {
+            return valuesOf(*folded({{"a.weight_v", values}, {"a.weight_g", lengths}}), "a.weight");
+        };
+        QCOMPARE(weightWith({{2, 1}, {10, 5}}), (Floats{6, 8, 4, 3}));
+        QCOMPARE(weightWith({{1, 2}, {10, 5}}), (Floats{6, 4, 8, 3}));
+        VERIFY_REFUSED(weightWith({{2}, {10, 5}}), "which weight normalisation does not give");
+    }
+
+    void spectralNormFindsTheAxisOfTheOutputs()
+    {
+        const auto weightWith = [&](const Floats& left, const Floats& right) {
+            const Arrays parts{{"a.weight_orig", {{2, 2, 1}, {1, 4, 0, 2}}},
+                               {"a.weight_u", {{2}, left}},
+                               {"a.weight_v", {{2}, right}}};
+            return valuesOf(*folded(parts), "a.weight");
+        };
+        QCOMPARE(weightWith({1, 0}, {0, 1}), (Floats{0.25, 1, 0, 0.5}));
+        QCOMPARE(weightWith({0, 1}, {1, 0}), (Floats{0.25, 1, 0, 0.5}));
+    }
+
+    void partsOfNoKnownFormulaAreRefused()
+    {
+        const Array any{{2}, {1, 2}};
+        VERIFY_REFUSED(folded({{"a.parametrizations.weight.original", any}}), "do not show how");
+        VERIFY_REFUSED(folded({{"a.weight_g", any}}), "lacks a.weight_v");
+        VERIFY_REFUSED(folded({{"a.weight_orig", any}, {"a.weight_mask", any}, {"a.weight_v", any}}), "more parts");
+    }
+
+    void explainFoldsWhatThePlainModelRefuses()
+    {
+        const Shapes pruned{{"fc.weight_orig", {2, 3}}, {"fc.weight_mask", {2, 3}}};
+        const CheckpointPtr result = fixed(torchError(pruned, {{"fc.weight", {2, 3}}}), checkpointOf(pruned));
+        QCOMPARE(namesOf(*result), Names{"fc.weight"});
+    }
+
+    void squareMatricesFollowIfAllOthersAreTransposed()
+    {
+        const Shapes file{{"a.weight", {2, 3}}, {"b.weight", {3, 3}}, {"c.weight", {3, 4}}};
+        const Shapes model{{"a.weight", {3, 2}}, {"b.weight", {3, 3}}, {"c.weight", {4, 3}}};
+        const auto isSquareTransposed = [](const Shapes& stored, const Shapes& wanted) {
+            return fixed(torchError(stored, wanted), checkpointOf(stored))->find("b.weight")->original != nullptr;
+        };
+        QVERIFY(isSquareTransposed(file, model));
+        const Shapes accepted{{"d.weight", {4, 5}}};
+        QVERIFY(!isSquareTransposed(prefixed("", file, accepted), prefixed("", model, accepted)));
+    }
+
+    void buffersComeAfterTheFaultThatMatters()
+    {
+        const Shapes file = pairsNamed({"fc.weight", "embeddings.position_ids", "extra.weight"});
+        const Explanation answer = explained(torchError(file, pairsNamed({"fc.weight"})), checkpointOf(file));
+        QCOMPARE(answer.causes.at(0).id, "different-architecture");
+        QCOMPARE(answer.causes.at(1).id, "stale-buffers");
+    }
+
     void aComputedWeightIsNotRenamed_data()
     {
         QTest::addColumn<Names>("parts");
@@ -44,7 +110,7 @@ private Q_SLOTS:
 
         const Explanation ofFile = explained(torchError(computed, plain), checkpointOf(computed));
         VERIFY_CONTAINS(cardOf(ofFile), "The file was saved with " + kind.toStdString());
-        QVERIFY(ofFile.recipe().empty());
+        QVERIFY(ofFile.renames.empty());
         const Explanation ofModel = explained(torchError(plain, computed), nullptr);
         VERIFY_CONTAINS(cardOf(ofModel), "The model has " + kind.toStdString());
         QVERIFY(ofModel.recipe().empty());

@@ -4,6 +4,7 @@
 
 #include <QAccessible>
 #include <QClipboard>
+#include <QMenuBar>
 #include <QPlainTextEdit>
 #include <QTabBar>
 #include <QTabWidget>
@@ -98,6 +99,23 @@ class KeyboardTest : public QObject {
     Q_OBJECT
 
 private Q_SLOTS:
+    void noMenuGivesOneLetterToTwoEntries()
+    {
+        Driver user;
+        QStringList repeated;
+        for (const QMenu* menu : user.window().menuBar()->findChildren<QMenu*>()) {
+            QSet<QKeySequence> taken;
+            for (const QAction* action : menu->actions()) {
+                const QKeySequence letter = QKeySequence::mnemonic(action->text());
+                if (!letter.isEmpty() && taken.contains(letter)) {
+                    repeated.append(action->text());
+                }
+                taken.insert(letter);
+            }
+        }
+        QCOMPARE(repeated.join(", "), QString());
+    }
+
     void start()
     {
         Driver user;

@@ -120,6 +120,13 @@ private Q_SLOTS:
                  (Shape{1, 2, 1}));
     }
 
+    void fold()
+    {
+        Driver user;
+        openArrays(user, {{"a.weight_orig", {{2}, {1, 2}}}, {"a.weight_mask", {{2}, {0, 1}}}});
+        QCOMPARE(valuesOf(*apply(user, "fold"), "a.weight"), (Floats{0, 2}));
+    }
+
     void resize()
     {
         Driver user;

@@ -127,7 +127,7 @@ void MainMenus::addOpeningActions(QMenu* menu)
     connect(menu, &QMenu::aboutToShow, this, [this, recent] { fillRecentMenu(*recent); });
     QAction* pasting =
         add(menu, tr("&Paste a path, keys or an error"), "paste", QKeySequence::Paste, [this] { paste(); });
-    m_example = add(menu, tr("Open the e&xample"), "example", {}, [this] { m_window->openExample(); });
+    m_example = add(menu, tr("Open the ex&ample"), "example", {}, [this] { m_window->openExample(); });
     m_compare = add(menu, tr("&Compare…"), "compare", Qt::CTRL | Qt::Key_D, [this] { m_window->askToCompare(); });
     m_needDocument += add(menu, tr("Compare &with its config"), "compareExpected", Qt::CTRL | Qt::SHIFT | Qt::Key_D,
                           [this] { m_window->compareWithConfig(); });
@@ -162,7 +162,7 @@ void MainMenus::addSavingActions(QMenu* menu)
 
 void MainMenus::addExportMenu(QMenu* menu)
 {
-    QMenu* destinations = menu->addMenu(tr("&Export for"));
+    QMenu* destinations = menu->addMenu(tr("E&xport for"));
     m_exportMenu = destinations->menuAction();
     m_exportMenu->setIconText(tr("Export for ▾"));
     m_exportMenu->setObjectName("exportMenu");
@@ -210,7 +210,7 @@ void MainMenus::addEditMenu()
         m_needDocument +=
             add(groupMenu, menuTextOf(*type), type->op.c_str(), {}, [this, type] { startStep(type->op); });
     }
-    m_needDocument += add(menu, tr("Quantize to fit a si&ze…"), "fitSize", {}, [this] {
+    m_needDocument += add(menu, tr("Quantize to fit a size…"), "fitSize", {}, [this] {
         auto* dialog = new SizeFitDialog(document(), {}, m_window);
         dialog->open();
     });
