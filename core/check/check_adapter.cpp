@@ -45,8 +45,9 @@ void checkAdapterNameInKeys(const Checkpoint& checkpoint, Diagnoses& found)
     if (hasNameLike(checkpoint, adapter_keys::isInSavedModule)) {
         fix.push_back(renameStep({adapter_keys::ruleToUnwrapSavedModules()}));
     }
+    const bool isSure = fix.empty();
     fix.push_back(renameStep({adapter_keys::ruleToRemoveDefaultName()}));
-    found.push_back({std::move(finding), "Rename…", std::move(fix)});
+    found.push_back({std::move(finding), "Rename…", std::move(fix), /*isFixLossless=*/isSure});
 }
 
 void checkPeftPrefix(const Checkpoint& checkpoint, Diagnoses& found)

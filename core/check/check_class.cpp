@@ -1,3 +1,4 @@
+#include "core/base/numbers.h"
 #include "core/check/checks.h"
 #include "core/check/mending.h"
 #include "core/checkpoint/components.h"
@@ -63,6 +64,29 @@ Diagnosis misleadingLists(const Checkpoint& model, const KnownClass& known, cons
     return diagnosis;
 }
 
+/// Into how many slices every tensor's rows were cut. Zero unless all show the same number, which no config explains.
+std::uint64_t ranksShownBy(const Fit& fit)
+{
+    const auto isMatrix = [](const Misshapen& each) { return each.stored.size() == 2; };
+    const auto matrix = std::ranges::find_if(fit.misshapen, isMatrix);
+    if (fit.misshapen.size() < std::max<std::size_t>(fit.placed, 4) || matrix == fit.misshapen.end() ||
+        matrix->stored.front() == 0 || matrix->wanted.empty()) {
+        return 0;
+    }
+    const std::uint64_t ranks = dividedUp(matrix->wanted.front(), matrix->stored.front());
+    const auto isFirstSlice = [ranks](const Misshapen& each) {
+        Shape slice = each.wanted;
+        if (!slice.empty()) {
+            slice.front() = dividedUp(slice.front(), ranks);
+        }
+        return each.stored == slice;
+    };
+    if (ranks < 2 || !std::ranges::all_of(fit.misshapen, isFirstSlice)) {
+        return 0;
+    }
+    return ranks;
+}
+
 /// Words one model's fit as findings, each with the fix that loses nothing if there is one.
 class FitReport {
 public:
@@ -75,6 +99,14 @@ public:
 
     void addFaults(const Monitor& monitor)
     {
+        if (const std::uint64_t ranks = ranksShownBy(m_fit); ranks > 1) {
+            add("partial-checkpoint", Severity::Error, namesIn(m_fit.misshapen),
+                fmt::format("Every tensor has only one of {} slices of its rows, as one rank holds it under FSDP.",
+                            ranks),
+                "No edit can bring the rest back. Save again with a full state dict, or open the folder that has the "
+                "files of all the ranks.");
+            return;
+        }
         const std::optional<Renaming> renaming = findRenaming(m_model, m_known, m_fit, monitor);
         if (!renaming) {
             m_staleFields = findStaleFields(m_model, m_known, m_fit, monitor);
@@ -301,6 +333,12 @@ Verdict judgeModel(const Checkpoint& model, const std::string& prefix, Diagnoses
                                 known.name(), known.loader(), model.entryFile),
                 .loader = known.loader(),
                 .namesFit = true};
+    }
+    if (fit.isBodyAlone) {
+        return {Answer::Loads,
+                fmt::format("Every name and shape is what the body of {} wants from this config in {}. It has no head.",
+                            known.name(), known.loader()),
+                known.loader(), /*namesFit=*/true};
     }
     return {Answer::Loads,
             fmt::format("Every name and shape is what {} wants from this config in {}.", known.name(), known.loader()),

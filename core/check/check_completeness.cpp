@@ -1,4 +1,5 @@
 #include "core/check/checks.h"
+#include "core/formats/container.h"
 #include "core/model/declared_sizes.h"
 #include "core/model/key_signs.h"
 #include "core/model/model_classes.h"
@@ -106,7 +107,9 @@ void incompleteLayers(const Checkpoint& checkpoint, Diagnoses& found)
         return;
     }
     const Config* config = checkpoint.config();
-    const bool isLlamaLike = config && model_classes::isLlamaLike(*config) && !model_classes::hasCustomCode(*config);
+    const bool hasNamesOfConfig = config && containerOf(checkpoint).runtime == Runtime::Python;
+    const bool isLlamaLike =
+        hasNamesOfConfig && model_classes::isLlamaLike(*config) && !model_classes::hasCustomCode(*config);
 
     // In a model that we do not know, it takes this many layers to show what a layer should have.
     constexpr std::size_t leastLayers = 4;

@@ -84,6 +84,10 @@ void addFindingsOfOpening(const Checkpoint& checkpoint, checks::Diagnoses& found
 /// Leaves out what the class has said already, and better.
 void addFindingsByConvention(const Checkpoint& checkpoint, const checks::Diagnoses& ofClass, checks::Diagnoses& found)
 {
+    const auto isOfOneRank = [](const Diagnosis& each) { return each.finding.id == "partial-checkpoint"; };
+    if (std::ranges::any_of(ofClass, isOfOneRank)) {
+        return;
+    }
     checks::Diagnoses guessed;
     for (const auto check : checksByConvention) {
         check(checkpoint, guessed);

@@ -205,6 +205,11 @@ std::vector<Suspect> suspectsAmong(std::span<const Diagnosis> diagnoses, const C
             const bool isOfFiles = row.cause == std::string_view(cause_ids::damagedFile);
             if (isOfFiles && suspects.size() > countBefore) {
                 addEvidenceLine(suspects.back().cause, "likewise", diagnosis.finding.file);
+            } else if (row.finding == "wrapper-prefix" && suspects.size() > countBefore && diagnosis.isFixLossless) {
+                // A model is often wrapped several times, and loads only once all of that is gone.
+                Suggestion fix = fixFrom(diagnosis, suspects.back().cause);
+                fix.title = "Remove the next wrapper too";
+                suspects.back().cause.fixes.push_back(std::move(fix));
             } else {
                 suspects.push_back(suspectFrom(diagnosis, causeIdOf(diagnosis, row, checkpoint)));
                 suspects.back().raisesNoError = raisesNoError(diagnosis.finding, checkpoint);

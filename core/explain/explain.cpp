@@ -222,6 +222,13 @@ private:
         return suspect.is("config-mismatch") && !suspect.cause.fixes.empty();
     }
 
+    /// The loader went by a stale config, read other files too, or missed tensors that only have other names.
+    static bool accountsForAllKeys(const Suspect& suspect)
+    {
+        const bool isSureRenaming = suspect.cause.id == cause_ids::renamed && suspect.diagnosis->isFixLossless;
+        return mendsConfig(suspect) || suspect.is("shadowed-weights") || isSureRenaming;
+    }
+
     /// Whether the finding is the reason behind what the keys show.
     bool liesBehindKeys(const Suspect& suspect) const
     {
@@ -297,8 +304,7 @@ private:
                 continue;
             }
             addUnlessTold(suspect.cause);
-            // The loader went by a stale config or read other files too, so these tensors need no edit.
-            if (mendsConfig(suspect) || suspect.is("shadowed-weights")) {
+            if (accountsForAllKeys(suspect)) {
                 std::erase_if(m_ofKeys, [](const Cause& each) {
                     return each.id == cause_ids::differentArchitecture || each.id == cause_ids::layout;
                 });

@@ -30,6 +30,7 @@ constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"has-tokenizer", inquiries::hasTokenizer},
     {"implied-head", inquiries::impliedHead},
     {"kind", inquiries::kind},
+    {"lacks-config", inquiries::lacksConfig},
     {"local-file", inquiries::localFile},
     {"lone-file", inquiries::loneFile},
     {"lora-component", inquiries::loraComponent},

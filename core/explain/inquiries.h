@@ -49,6 +49,7 @@ Outcome fileName(const Case& about, Cause& cause);
 Outcome fileIsThere(const Case& about, Cause& cause);
 Outcome loneFile(const Case& about, Cause& cause);
 Outcome entries(const Case& about, Cause& cause);
+Outcome lacksConfig(const Case& about, Cause& cause);
 Outcome localFile(const Case& about, Cause& cause);
 Outcome resumable(const Case& about, Cause& cause);
 Outcome pickledModule(const Case& about, Cause& cause);

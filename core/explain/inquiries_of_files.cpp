@@ -2,6 +2,7 @@
 #include "core/explain/causes.h"
 #include "core/explain/inquiries.h"
 #include "core/formats/container.h"
+#include "core/llama_cpp/meta_layout.h"
 #include "core/model/adapter_keys.h"
 #include "core/model/file_kind.h"
 #include "core/model/identity.h"
@@ -121,6 +122,9 @@ Outcome settleAsKind(const Checkpoint& checkpoint, const FileKind& found, const 
     if (found.group == FileKind::Group::PickledModule) {
         cause.fixes.push_back(suggestWeightsOnly("It becomes the module's state dict."));
     }
+    if (found.name == "ranks") {
+        cause.saveAs = usualContainer().id;
+    }
     return Outcome::Settled;
 }
 
@@ -206,10 +210,13 @@ Outcome fileName(const Case& about, Cause& cause)
 
     const Container& own = containerOf(checkpoint);
     if (own.runtime != Runtime::Python) {
-        return settleAs(
-            cause, cause_ids::wrongFormat,
-            fmt::format("The weights are there as {}, and this loader looks for transformers' files.", own.title),
-            "Use a loader for that format, or get the model's transformers version.");
+        settleAs(cause, cause_ids::wrongFormat,
+                 fmt::format("The weights are there as {}, and this loader looks for transformers' files.", own.title),
+                 "Use a loader for that format, or get the model's transformers version.");
+        if (own.runtime == Runtime::LlamaCpp) {
+            cause.furtherStep = "to-transformers";
+        }
+        return Outcome::Settled;
     }
 
     if (wasFoundInSubfolder(checkpoint)) {
@@ -294,6 +301,17 @@ Outcome loneFile(const Case& about, Cause& cause)
     return settleAs(cause, cause_ids::wrongComponent,
                     "This folder has a config.json, so the loader was given another path, or wants a whole pipeline.",
                     "Check the path in the traceback, and load a single model with its own class.");
+}
+
+Outcome lacksConfig(const Case& about, Cause& cause)
+{
+    const Checkpoint& checkpoint = *about.checkpoint;
+    if (checkpoint.config() || checkpoint.config("params.json") || checkpoint.origin != checkpoint.folder) {
+        return Outcome::Open;
+    }
+    const char* file = llama_cpp::hasMetaLayout(checkpoint) ? "params.json" : "config.json";
+    return settleAs(cause, cause_ids::damagedFile, fmt::format("The folder has the weights, and no {}.", file),
+                    "Copy that file from the model that this one was trained from.");
 }
 
 Outcome localFile(const Case& about, Cause& cause)

@@ -77,17 +77,13 @@ Outcome partUnderPrefix(const Case& about, Cause& cause)
 
 Outcome spareTensors(const Case& about, Cause& cause)
 {
-    const Judgement judgement = judge(*about.checkpoint);
-    if (!judgement.fit || judgement.fit->spare.empty() || judgement.fit->faultCount() > 0) {
+    const std::vector<std::string> names = spareTensorsOf(*about.checkpoint);
+    if (names.empty()) {
         return Outcome::Open;
-    }
-    std::vector<std::string> names;
-    for (const NamedShape& tensor : judgement.fit->spare) {
-        names.push_back(tensor.name);
     }
     settleAs(cause, cause_ids::differentHead,
              fmt::format("The checkpoint has {} beside those of {}, and the conversion kept them.",
-                         countOf(names.size(), "tensor"), judgement.identity.className),
+                         countOf(names.size(), "tensor"), identify(*about.checkpoint).className),
              "Drop them from a copy, and convert that. Such tensors usually belong to a head for training.");
     addEvidence(cause, "in the file", names);
     cause.fixes.push_back({.kind = Suggestion::Kind::Leftover,

@@ -2,10 +2,12 @@
 
 #include "core/explain/causes.h"
 #include "core/explain/log_messages.h"
+#include "core/fit/judgement.h"
 #include "core/fit/mlx_layout.h"
 #include "core/formats/container.h"
 #include "core/formats/folder_listing.h"
 #include "core/llama_cpp/architectures.h"
+#include "core/llama_cpp/meta_layout.h"
 #include "core/model/description.h"
 #include "core/model/file_kind.h"
 #include "core/model/identity.h"
@@ -15,10 +17,13 @@
 #include "core/model/tied_weights.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
 #include "shardwright/checkpoint/tiling.h"
+#include "shardwright/edit/drop.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/set_values.h"
 #include "shardwright/edit/ties.h"
+#include "shardwright/keys/key_tree.h"
 #include "shardwright/keys/vocabulary.h"
 #include "shardwright/open/open.h"
 
@@ -73,12 +78,21 @@ std::optional<Cause> findBodyWithoutPrefix(const LoaderLog& log, const Checkpoin
     if (!buildsHead || !std::ranges::all_of(checkpoint.tensors, isInBody)) {
         return std::nullopt;
     }
-    return Cause{.id = cause_ids::renamed,
-                 .message = fmt::format("The checkpoint is a model's body alone, and {} wants its names under {}",
-                                        log.loader.name, prefix),
-                 .remedy = "Add the prefix. If it is an embedding model, you can instead tell the loader that task.",
-                 .fixes = {suggestRenaming("Add the prefix " + prefix, "transformers reads the names with it too.",
-                                           {{.from = "**", .to = prefix + "**"}})}};
+    Cause cause{.id = cause_ids::renamed,
+                .message = fmt::format("The checkpoint is a model's body alone, and {} wants its names under {}",
+                                       log.loader.name, prefix),
+                .remedy = "Add the prefix. If it is an embedding model, you can instead tell the loader that task.",
+                .fixes = {suggestRenaming("Add the prefix " + prefix, "transformers reads the names with it too.",
+                                          {{.from = "**", .to = prefix + "**"}})}};
+    if (fitOf(checkpoint, *known).isBodyAlone) {
+        cause.remedy = "If it is an embedding model, tell the loader that task, and add the prefix if it still fails. "
+                       "To write text it needs its output head, which is not in the file.";
+        Suggestion& fix = cause.fixes.front();
+        fix.kind = Suggestion::Kind::Leftover;
+        fix.confidence = Confidence::Possible;
+        fix.reason = "A loader may then make up the head without a word, so this is only for embeddings.";
+    }
+    return cause;
 }
 
 /// The loader printed a stored name with the file's own first segment before it once more.
@@ -95,6 +109,54 @@ std::optional<Cause> findDoubledPrefix(const LoaderLog& log, const Checkpoint& c
                                         log.loader.name, prefix),
                  .remedy = "Update the loader, or give it a copy without the prefix.",
                  .fixes = {suggestRemovingPrefix(prefix, "This loader adds it again.")}};
+}
+
+std::optional<Cause> findUnwrappedTower(const LoaderLog& log, const Checkpoint& checkpoint)
+{
+    const std::optional<RenameRule> rule = older_names::ruleForVisionTower(checkpoint);
+    if (!rule || !contains(log.unexpected.keys.front(), "vision_tower.")) {
+        return std::nullopt;
+    }
+    return Cause{.id = cause_ids::renamed,
+                 .message = fmt::format("transformers 5 saves the vision tower without the segment vision_model, and "
+                                        "this version of {} wants it.",
+                                        log.loader.name),
+                 .remedy = "Update the loader, or save a copy with the older names.",
+                 .fixes = {suggestRenaming("Give the tower its older names", "No tensor changes.", {*rule})}};
+}
+
+std::optional<Cause> findMetasNames(const LoaderLog& log, const Checkpoint& checkpoint)
+{
+    if (!llama_cpp::hasMetaLayout(checkpoint) || !log.loader.rewritesNames) {
+        return std::nullopt;
+    }
+    return Cause{.id = cause_ids::wrongFormat,
+                 .message = "The weights have the layout of Meta's or Mistral's own code, and the loader wants "
+                            "transformers'.",
+                 .remedy =
+                     "Convert them here, which needs their params.json. Renaming is not enough, since the rows of "
+                     "q and k have another order.",
+                 .furtherStep = "to-transformers"};
+}
+
+/// transformers passes over such a tower, and a serving loader does not.
+std::optional<Cause> findTowerWithoutConfig(const LoaderLog& log, const Checkpoint& checkpoint)
+{
+    const std::vector<std::string> spare = spareTensorsOf(checkpoint);
+    const auto isRefused = [&](const std::string& name) { return name.starts_with(log.unexpected.keys.front()); };
+    if (!isServingLoader(log.loader) || std::ranges::none_of(spare, isRefused) ||
+        std::ranges::none_of(spare, roles::isVisionOrAudio)) {
+        return std::nullopt;
+    }
+    return Cause{.id = cause_ids::configMismatch,
+                 .message = "The config describes a language model alone, and the weights have a vision or audio tower "
+                            "too.",
+                 .remedy = "Use the config of the whole model. If you need only text, drop the other parts.",
+                 .fixes = {{.kind = Suggestion::Kind::Leftover,
+                            .title = "Drop " + countOf(spare.size(), "tensor"),
+                            .reason = "The copy can then read only text.",
+                            .confidence = Confidence::Possible,
+                            .steps = {dropStep(foldKeys(viewsOf(spare)))}}}};
 }
 
 std::optional<Cause> findMovedParts(const LoaderLog& log, const Checkpoint& checkpoint)
@@ -287,17 +349,11 @@ std::optional<Cause> causeBehindOtherArchitecture(const LoaderLog& log, const Ch
         return std::nullopt;
     }
     std::optional<Cause> cause = findEntryBesideWeights(log.unexpected.keys.front(), checkpoint);
-    if (!cause) {
-        cause = findKeyInOtherFile(log, checkpoint);
-    }
-    if (!cause) {
-        cause = findBodyWithoutPrefix(log, checkpoint);
-    }
-    if (!cause) {
-        cause = findDoubledPrefix(log, checkpoint);
-    }
-    if (!cause) {
-        cause = findMovedParts(log, checkpoint);
+    for (const auto find : {findKeyInOtherFile, findBodyWithoutPrefix, findDoubledPrefix, findUnwrappedTower,
+                            findMovedParts, findMetasNames, findTowerWithoutConfig}) {
+        if (!cause) {
+            cause = find(log, checkpoint);
+        }
     }
     if (cause) {
         addEvidence(*cause, "unexpected", log.unexpected.keys);

@@ -66,6 +66,18 @@ Judgement judge(const Checkpoint& checkpoint)
     return judgement;
 }
 
+std::vector<std::string> spareTensorsOf(const Checkpoint& checkpoint)
+{
+    const Judgement judgement = judge(checkpoint);
+    std::vector<std::string> names;
+    if (judgement.fit && judgement.fit->faultCount() == 0) {
+        for (const NamedShape& tensor : judgement.fit->spare) {
+            names.push_back(tensor.name);
+        }
+    }
+    return names;
+}
+
 std::string listNames(std::span<const NamedShape> tensors)
 {
     std::vector<std::string_view> names;

@@ -16,6 +16,9 @@ struct Judgement {
 /// For a checkpoint that is no pipeline, and that lists a whole model.
 Judgement judge(const Checkpoint& checkpoint);
 
+/// The tensors that the class has no use for, if all others fit it.
+std::vector<std::string> spareTensorsOf(const Checkpoint& checkpoint);
+
 /// What the loader would do, as in "make up model.norm.weight". Empty if the fit has no fault.
 std::string describeFaults(const Fit& fit);
 /// The names, folded and cut short.

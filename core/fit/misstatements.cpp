@@ -10,11 +10,8 @@
 #include "shardwright/keys/vocabulary.h"
 
 #include <fmt/format.h>
-#include <re2/re2.h>
 
 #include <algorithm>
-#include <array>
-#include <memory>
 
 namespace shardwright {
 namespace {
@@ -191,72 +188,6 @@ std::optional<Misstatement> findOtherPacking(const Config& config, Weights weigh
     return found;
 }
 
-/// compressed-tensors' list of what stays plain. An entry is a module's name or class, or an expression after "re:".
-class IgnoreList {
-public:
-    explicit IgnoreList(std::vector<std::string> entries) : m_entries(std::move(entries))
-    {
-        for (const std::string& entry : m_entries) {
-            if (entry.starts_with("re:")) {
-                m_expressions.push_back(std::make_unique<RE2>(entry.substr(3), RE2::Quiet));
-            }
-        }
-    }
-
-    /// Also true if an expression cannot be read, since it may match.
-    bool mayHave(const std::string& module) const
-    {
-        const auto matchesStart = [&](const std::unique_ptr<RE2>& expression) {
-            return !expression->ok() || expression->Match(module, 0, module.size(), RE2::ANCHOR_START, nullptr, 0);
-        };
-        return std::ranges::count(m_entries, module) > 0 || std::ranges::any_of(m_expressions, matchesStart);
-    }
-
-private:
-    std::vector<std::string> m_entries;
-    std::vector<std::unique_ptr<RE2>> m_expressions;
-};
-
-/// Where the settings are for every Linear, each plain one has to be listed.
-std::optional<Misstatement> findUnlistedLinears(const Model& model, const Config& config)
-{
-    const std::string key = keyInBlock("ignore");
-    std::vector<std::string> entries = config.strings(key);
-    const IgnoreList ignored(entries);
-
-    Misstatement found;
-    bool areAllRenamed = true;
-    for (const TensorPtr& tensor : model.checkpoint().tensors) {
-        if (!tensor->holdsWideFloats() || !roles::isWeight(tensor->name)) {
-            continue;
-        }
-        const Reading reading = model.read(*tensor);
-        const bool isLinear = !reading.isGuess && (reading.role == Role::Linear || reading.role == Role::Head);
-        const bool hasScale = model.checkpoint().find(tensor->name + "_scale") != nullptr;
-        if (!isLinear || hasScale) {
-            continue;
-        }
-        const std::vector<std::string> names = model.namesOfModule(tensor->name);
-        if (!ignored.mayHave(names.back())) {
-            found.tensors.push_back(tensor->name);
-            entries.insert(entries.end(), names.begin() + (ignored.mayHave(names.front()) ? 1 : 0), names.end());
-            areAllRenamed = areAllRenamed && names.size() > 1;
-        }
-    }
-    if (found.tensors.empty()) {
-        return std::nullopt;
-    }
-    found.fault = fmt::format("It says that every Linear is quantized unless it is listed under ignore, and that list "
-                              "lacks the plain {}.",
-                              listSome(found.tensors));
-    if (areAllRenamed) {
-        found.whichFail = "transformers 5 gives those layers other names as it loads, and fails unless it finds these "
-                          "in the list. Other loaders may not.";
-    }
-    found.corrections.emplace_back(key, dumpJson(entries));
-    return found;
-}
-
 /// `prefix` leads to the settings of the weights. One scale for a row is a strategy of its own there, without a size.
 std::optional<Misstatement> findOtherCompressedPacking(const Config& config, Weights weights, const std::string& prefix)
 {
@@ -287,7 +218,7 @@ std::optional<Misstatement> findInCompressedTensors(const Model& model, const Co
     if (config.strings(group + ".targets") != std::vector<std::string>{"Linear"}) {
         return std::nullopt;
     }
-    return findUnlistedLinears(model, config);
+    return findWrongIgnoreList(model, weights);
 }
 
 std::optional<Misstatement> findInBitsAndBytes(const Model& model, const Config& config, Weights weights)

@@ -25,6 +25,9 @@ std::optional<Misstatement> findMisstatement(const Checkpoint& checkpoint);
 /// For weights that are all MLX's, as they are read without any settings.
 std::optional<Misstatement> findMlxMisstatement(const Model& model, std::span<const QuantizedWeight> weights);
 
+/// For compressed-tensors' settings that are for every Linear, so that `ignore` has to list just the plain ones.
+std::optional<Misstatement> findWrongIgnoreList(const Model& model, std::span<const QuantizedWeight> weights);
+
 /// The first part of each.
 std::vector<std::string> namesOfCodes(std::span<const QuantizedWeight> weights);
 

@@ -30,6 +30,21 @@ bool hasMovedParts(const Checkpoint& checkpoint)
     return !checkpoint.under("model.language_model").empty();
 }
 
+std::optional<RenameRule> ruleForVisionTower(const Checkpoint& checkpoint)
+{
+    const Config* config = checkpoint.config();
+    const std::string type = config ? config->string("vision_config.model_type").value_or("") : "";
+    if (type != "clip_vision_model" && type != "siglip_vision_model") {
+        return std::nullopt;
+    }
+    for (const std::string tower : {"vision_tower", "model.vision_tower"}) {
+        if (!checkpoint.under(tower + ".embeddings").empty()) {
+            return RenameRule{tower + ".**", tower + ".vision_model.**"};
+        }
+    }
+    return std::nullopt;
+}
+
 std::vector<RenameRule> rulesFor(const Checkpoint& checkpoint)
 {
     const std::string_view form = vocabulary::lookUp("names_before_transformers_4_52", modelTypeOf(checkpoint));
@@ -37,12 +52,21 @@ std::vector<RenameRule> rulesFor(const Checkpoint& checkpoint)
         return {};
     }
 
-    // The language model either lay beside the other parts, or was wrapped with its head.
+    // Some releases of transformers 5 repeat the language model's segment, and put the tower under it.
+    std::string stored = "model.language_model";
+    while (!checkpoint.under(stored + ".language_model").empty()) {
+        stored += ".language_model";
+    }
     std::vector<RenameRule> rules;
+    if (!checkpoint.under("model.language_model.visual").empty()) {
+        rules.push_back({"model.language_model.visual.**", "visual.**"});
+    }
+
+    // The language model either lay beside the other parts, or was wrapped with its head.
     if (form == "beside") {
-        rules.push_back({"model.language_model.**", "model.**"});
+        rules.push_back({stored + ".**", "model.**"});
     } else {
-        rules.push_back({"model.language_model.**", "language_model.model.**"});
+        rules.push_back({stored + ".**", "language_model.model.**"});
         if (!checkpoint.under("lm_head").empty()) {
             rules.push_back({"lm_head.**", "language_model.lm_head.**"});
         }

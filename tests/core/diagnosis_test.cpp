@@ -127,7 +127,8 @@ private Q_SLOTS:
         const CheckpointPtr whole = edited(openCheckpoint(freshModel()), "{'op': 'drop', 'match': 'lm_head.weight'}");
         const CheckpointPtr body = edited(whole, "{'op': 'rename', 'from': 'model.**', 'to': '**'}");
         const std::string log = "There is no module or parameter named 'layers' in LlamaForCausalLM";
-        QCOMPARE(namesOf(*fixed(log, body)), namesOf(*whole));
+        const Recipe offered = explained(log, body).causes.at(0).fixes.at(0).steps;
+        QCOMPARE(namesOf(*applyRecipe(offered, body).checkpoint), namesOf(*whole));
     }
 
     void whatCannotBeOpenedIsAnAnswer()

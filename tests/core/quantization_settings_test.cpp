@@ -98,6 +98,7 @@ private Q_SLOTS:
         const CheckpointPtr sound = quantizedAs("w8a8");
         const std::string key = "quantization_config.ignore";
         QCOMPARE(mended(withSetting(sound, key, "[]"))->config()->strings(key), Names{"lm_head"});
+        QCOMPARE(mended(withSetting(sound, key, "['re:.*(head|up_proj)']"))->config()->strings(key), Names{"lm_head"});
         QVERIFY(!mismatchIn(withSetting(sound, key, "['re:.*head']")));
         QVERIFY(!mismatchIn(withSetting(sound, key, "['re:(?!model)']")));
     }

@@ -6,7 +6,7 @@
 namespace shardwright::test {
 
 /// Errors of Ollama and vLLM, explained with the folder that they were given.
-class OllamaErrorsTest : public QObject {
+class ServingErrorsTest : public QObject {
     Q_OBJECT
 
     CheckpointPtr folderOf(const Shapes& shapes, const std::string& config)
@@ -17,6 +17,17 @@ class OllamaErrorsTest : public QObject {
     static std::string llamaConfigWith(const std::string& key, const std::string& value, bool isTied = false)
     {
         return Config("config.json", llamaConfig(2, isTied)).with(key, withDoubleQuotes(value)).bytes();
+    }
+
+    static Shapes bodyOfLlama()
+    {
+        Shapes body;
+        for (const auto& [name, shape] : llamaShapes()) {
+            if (name.starts_with("model.")) {
+                body[name.substr(std::string_view("model.").size())] = shape;
+            }
+        }
+        return body;
     }
 
     Scratch m_scratch;
@@ -49,12 +60,7 @@ private Q_SLOTS:
 
     void aBodyGetsItsHeadsClassOnlyIfTheyAreTied()
     {
-        Shapes body;
-        for (const auto& [name, shape] : llamaShapes()) {
-            if (name.starts_with("model.")) {
-                body[name.substr(std::string_view("model.").size())] = shape;
-            }
-        }
+        const Shapes body = bodyOfLlama();
         const std::string log = "Error: unsupported architecture \"LlamaModel\"";
         const CheckpointPtr causal =
             fixed(log, folderOf(body, llamaConfigWith("architectures", "['LlamaModel']", true)));
@@ -93,6 +99,48 @@ private Q_SLOTS:
         VERIFY_CONTAINS(cardOf(explained(log, openCheckpoint(folder))), "also read adapter_model.safetensors");
     }
 
+    void aBodyWithoutItsHeadGetsNoSurePrefix()
+    {
+        const std::string log = "ValueError: There is no module or parameter named 'embed_tokens' in LlamaForCausalLM";
+        QVERIFY(explained(log, folderOf(bodyOfLlama(), llamaConfig())).recipe().empty());
+        QVERIFY(fixed(log, folderOf(bodyOfLlama(), llamaConfig(2, true)))->find("model.norm.weight"));
+    }
+
+    void allWrappersGoAtOnce()
+    {
+        const CheckpointPtr wrapped = folderOf(llamaShapes(2, "_fsdp_wrapped_module._orig_mod."), llamaConfig());
+        const std::string log = "There is no module or parameter named '_fsdp_wrapped_module' in LlamaForCausalLM";
+        QCOMPARE(namesOf(*fixed(log, wrapped)), namesOf(*checkpointOf(llamaShapes())));
+    }
+
+    void aTowerGetsItsOlderSegment()
+    {
+        const CheckpointPtr model = folderOf({{"vision_tower.embeddings.weight", {2}}, {"projector.weight", {2}}},
+                                             R"({"vision_config": {"model_type": "clip_vision_model"}})");
+        const std::string log = "There is no module or parameter named 'vision_tower.embeddings' in Llava";
+        QVERIFY(fixed(log, model)->find("vision_tower.vision_model.embeddings.weight"));
+    }
+
+    void aRepeatedSegmentOfTheLanguageModelGoes()
+    {
+        const CheckpointPtr model = folderOf({{"model.language_model.language_model.language_model.norm.weight", {2}},
+                                              {"model.language_model.visual.norm.weight", {2}}},
+                                             R"({"model_type": "qwen2_vl"})");
+        const std::string log = "There is no module or parameter named 'language_model' in Qwen2Model";
+        QCOMPARE(namesOf(*fixed(log, model)), (Names{"model.norm.weight", "visual.norm.weight"}));
+    }
+
+    void oneRanksSlicesAreNoStaleConfig()
+    {
+        Shapes slices = llamaShapes();
+        for (auto& [name, shape] : slices) {
+            shape.front() /= 2;
+        }
+        const std::vector<Diagnosis> found = checkHealth(*folderOf(slices, llamaConfig()));
+        QCOMPARE(found.size(), 1U);
+        QCOMPARE(found.front().finding.id, "partial-checkpoint");
+    }
+
     void weightsUnderDiffusersNameDoNotLoadInTransformers()
     {
         const Path folder = m_scratch / "misnamed";
@@ -102,8 +150,8 @@ private Q_SLOTS:
     }
 };
 
-REGISTER_TEST(OllamaErrorsTest)
+REGISTER_TEST(ServingErrorsTest)
 
 } // namespace shardwright::test
 
-#include "ollama_errors_test.moc"
+#include "serving_errors_test.moc"

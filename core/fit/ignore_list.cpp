@@ -1,0 +1,130 @@
+#include "core/fit/misstatements.h"
+#include "core/model/key_roles.h"
+#include "core/quant/config_block.h"
+#include "shardwright/base/text.h"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace shardwright {
+namespace {
+
+/// An entry is a module's name or class, or an expression after "re:" that has to match the start of a name.
+class IgnoreList {
+public:
+    explicit IgnoreList(std::span<const std::string> entries) : m_names(entries.begin(), entries.end())
+    {
+        constexpr std::string_view mark = "re:";
+        for (const std::string& entry : entries) {
+            if (entry.starts_with(mark)) {
+                m_expressions.try_emplace(entry, entry.substr(mark.size()), RE2::Quiet);
+            }
+        }
+    }
+
+    /// Python has expressions that RE2 lacks.
+    bool isUnderstood() const
+    {
+        return std::ranges::all_of(m_expressions, [](const auto& each) { return each.second.ok(); });
+    }
+
+    std::vector<std::string> entriesFor(const std::string& module) const
+    {
+        std::vector<std::string> entries;
+        if (m_names.contains(module)) {
+            entries.push_back(module);
+        }
+        for (const auto& [entry, expression] : m_expressions) {
+            if (expression.Match(module, 0, module.size(), RE2::ANCHOR_START, nullptr, 0)) {
+                entries.push_back(entry);
+            }
+        }
+        return entries;
+    }
+
+private:
+    std::set<std::string> m_names;
+    std::map<std::string, RE2> m_expressions;
+};
+
+bool isPlainLinear(const Tensor& tensor, const Model& model)
+{
+    if (!tensor.holdsWideFloats() || !roles::isWeight(tensor.name) || model.checkpoint().find(tensor.name + "_scale")) {
+        return false;
+    }
+    const Reading reading = model.read(tensor);
+    return !reading.isGuess && (reading.role == Role::Linear || reading.role == Role::Head);
+}
+
+/// Removes the entries that match a quantized weight, and returns the codes of those weights.
+std::vector<std::string> removeQuantized(std::vector<std::string>& entries, const Model& model,
+                                         std::span<const QuantizedWeight> weights)
+{
+    const IgnoreList list(entries);
+    std::vector<std::string> listed;
+    std::set<std::string> wrong;
+    for (const QuantizedWeight& weight : weights) {
+        // Where the loader gives a module another name, it is not plain by which name each loader goes.
+        const std::vector<std::string> names = model.namesOfModule(weight.name());
+        const std::vector<std::string> matching = list.entriesFor(names.front());
+        if (names.size() == 1 && !matching.empty()) {
+            listed.push_back(weight.parts.front()->name);
+            wrong.insert(matching.begin(), matching.end());
+        }
+    }
+    std::erase_if(entries, [&](const std::string& entry) { return wrong.contains(entry); });
+    return listed;
+}
+
+} // namespace
+
+std::optional<Misstatement> findWrongIgnoreList(const Model& model, std::span<const QuantizedWeight> weights)
+{
+    const std::string key = fmt::format("{}.ignore", quant::usualBlock);
+    std::vector<std::string> entries = model.checkpoint().config()->strings(key);
+    if (!model.classOf() || !IgnoreList(entries).isUnderstood()) {
+        return std::nullopt;
+    }
+    const std::vector<std::string> wronglyListed = removeQuantized(entries, model, weights);
+
+    const IgnoreList list(entries);
+    std::vector<std::string> unlisted;
+    bool areAllRenamed = true;
+    for (const TensorPtr& tensor : model.checkpoint().tensors) {
+        if (!isPlainLinear(*tensor, model)) {
+            continue;
+        }
+        const std::vector<std::string> names = model.namesOfModule(tensor->name);
+        const auto isUnlisted = [&](const std::string& name) { return list.entriesFor(name).empty(); };
+        if (isUnlisted(names.back())) {
+            unlisted.push_back(tensor->name);
+            std::ranges::copy_if(names, std::back_inserter(entries), isUnlisted);
+            areAllRenamed = areAllRenamed && names.size() > 1;
+        }
+    }
+
+    Misstatement found{.corrections = {{key, dumpJson(entries)}}};
+    if (!wronglyListed.empty()) {
+        found.fault = fmt::format("It lists {} under ignore, as if it were not quantized.", listSome(wronglyListed));
+        found.tensors = wronglyListed;
+        return found;
+    }
+    if (unlisted.empty()) {
+        return std::nullopt;
+    }
+    found.fault = fmt::format(
+        "It says that every Linear is quantized unless it is listed under ignore, and that list lacks the plain {}.",
+        listSome(unlisted));
+    found.tensors = unlisted;
+    if (areAllRenamed) {
+        found.whichFail = "transformers 5 gives those layers other names as it loads, and fails unless it finds these "
+                          "in the list. Other loaders may not.";
+    }
+    return found;
+}
+
+} // namespace shardwright
