@@ -34,7 +34,7 @@ void Draft::putConfig(Config config)
 
 void Draft::setConfig(const std::string& key, const std::string& value, const std::string& file)
 {
-    constexpr std::size_t mostCharactersShown = 60;
+    constexpr std::size_t mostCharactersShown = 320;
     const Config old = configOrNew(file);
     if (old.json(key) != value) {
         putConfig(old.with(key, value));

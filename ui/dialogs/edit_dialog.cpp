@@ -2,7 +2,6 @@
 
 #include "shardwright/base/units.h"
 #include "ui/dialogs/step_place.h"
-#include "ui/widgets/common/data_view.h"
 #include "ui/widgets/common/parts.h"
 
 #include <QDialog>
@@ -87,13 +86,11 @@ EditDialog::EditDialog(DocumentPtr document, const QString& title, QWidget* pare
     m_apply->setDefault(true);
     m_apply->setEnabled(false);
 
-    auto* view = new DataView(m_model, "preview", tr("Preview"));
-    m_view = view;
+    m_view = new DataView(m_model, "preview", tr("Preview"));
     m_notes->setObjectName("notes");
-    view->setRootIsDecorated(false);
-    view->setEmptyText(tr("The tensors that would change appear here."));
+    m_view->setRootIsDecorated(false);
     QFrame* card = makeCard();
-    makeColumn(card, {1, 4, 1, 4}, 0)->addWidget(view);
+    makeColumn(card, {1, 4, 1, 4}, 0)->addWidget(m_view);
 
     QPushButton* cancel = makeButton(tr("Cancel"), "cancel", this, &QDialog::reject);
     QHBoxLayout* bottom = makeRow({m_status, cancel, m_apply});
@@ -227,6 +224,8 @@ void EditDialog::showPreview(Preview result)
 
     m_view->setColumnHidden(PreviewModel::FormBefore, !result.changesForms);
     m_view->setColumnHidden(PreviewModel::FormAfter, !result.changesForms);
+    m_view->setEmptyText(notes.isEmpty() ? tr("The tensors that would change appear here.")
+                                         : tr("Every tensor stays as it is. What changes is listed below."));
     const bool hasEffect = !result.changes.empty() || !notes.isEmpty();
     m_apply->setEnabled(hasEffect && result.collisions == 0);
     m_model->setChanges(std::move(result.changes));

@@ -2,12 +2,12 @@
 
 #include "ui/document/document.h"
 #include "ui/models/preview_model.h"
+#include "ui/widgets/common/data_view.h"
 
 #include <QDialog>
 #include <QFormLayout>
 #include <QLabel>
 #include <QPushButton>
-#include <QTreeView>
 
 namespace shardwright::ui {
 
@@ -60,7 +60,7 @@ private:
     StepPtr m_replaced;
     QFormLayout* m_form;
     PreviewModel* m_model;
-    QTreeView* m_view = nullptr;
+    DataView* m_view = nullptr;
     QLabel* m_notes;
     QLabel* m_warnings;
     QLabel* m_status;

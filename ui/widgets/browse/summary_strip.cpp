@@ -121,7 +121,13 @@ void SummaryStrip::addAdapter(const Summary& summary)
         base = tr("For %1").arg(shown(adapter->baseModel));
     }
     addFact(tr("Adapter"), shown(adapter->describe()), base);
-    addFact(tr("Targets"), shown(listSome(adapter->targetModules, 2)), shown(join(adapter->targetModules, ", ")));
+    // Whole paths of modules would crowd out the other facts, and the tooltip has them.
+    constexpr std::size_t mostCharacters = 32;
+    std::string targets = listSome(adapter->targetModules, 2);
+    if (targets.size() > mostCharacters && adapter->targetModules.size() > 1) {
+        targets = countOf(adapter->targetModules.size(), "module");
+    }
+    addFact(tr("Targets"), shown(abbreviated(targets, mostCharacters)), shown(join(adapter->targetModules, ", ")));
 }
 
 void SummaryStrip::addTotals(const Checkpoint& checkpoint, const Summary& summary, const ModelFacts& facts)
