@@ -1,8 +1,8 @@
 // The file has what the loader wants, and a prefix or a further part stands in its way.
 
 #include "core/explain/causes.h"
+#include "core/explain/first_refusal.h"
 #include "core/explain/inquiries.h"
-#include "core/explain/second_thoughts.h"
 #include "core/fit/judgement.h"
 #include "core/model/file_kind.h"
 #include "shardwright/base/units.h"

@@ -1,7 +1,7 @@
 #include "core/explain/causes.h"
 #include "core/explain/explain_keys.h"
+#include "core/explain/first_refusal.h"
 #include "core/explain/inquiries.h"
-#include "core/explain/second_thoughts.h"
 #include "core/formats/container.h"
 #include "core/model/file_kind.h"
 #include "core/model/key_roles.h"

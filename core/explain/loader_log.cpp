@@ -213,7 +213,10 @@ LoaderLog readLoaderLog(std::string bytes)
     log.showsError = showsError(text);
     static const RE2 builtClass(
         R"((?:in loading state_dict for|when initializing|Some weights of) (\w+)(?::| were not))");
-    RE2::PartialMatch(text, builtClass, &log.modelClass);
+    static const RE2 classOfDiffusers(R"(Cannot load <class '[\w.]+\.(\w+)'> from)");
+    if (!RE2::PartialMatch(text, builtClass, &log.modelClass)) {
+        RE2::PartialMatch(text, classOfDiffusers, &log.modelClass);
+    }
     // diffusers has copied the words of this report.
     if (log.loader.name == logs::transformersLoaderName && model_classes::isOfDiffusers(log.modelClass)) {
         log.loader.name = "diffusers";

@@ -5,18 +5,9 @@
 
 namespace shardwright::logs {
 
-/// A loader that stops at the first key that it refuses seems to have built another model. The whole checkpoint often
-/// shows a plainer reason. Nothing if it does not.
-std::optional<Cause> causeBehindOtherArchitecture(const LoaderLog& log, const Checkpoint& checkpoint);
-
 /// The loader built its model from a config or metadata that the tensors are known to fit, and still differs from
 /// them. Nothing if that is not known, or if a script may have built another class.
 std::optional<Cause> faultOfLoader(const LoaderLog& log, const Checkpoint& checkpoint, const Examination& examination);
-
-Suggestion suggestRemovingPrefix(const std::string& prefix, std::string reason);
-
-/// Renames the parts of a vision model to what they were before transformers 4.52. Nothing if no rule is known.
-std::optional<Suggestion> suggestOlderNames(const Checkpoint& checkpoint);
 
 /// The checkpoint is another kind of file than the loader took it for: a projector, a shard or one part of a pipeline
 /// in place of the whole, or a model in place of a LoRA.

@@ -94,6 +94,14 @@ private Q_SLOTS:
         VERIFY_REFUSED(applyRecipe({mergeLoraStep(lora->origin)}, base), "encoder.layers.0.q");
     }
 
+    void diffusersNamesTheClassThatItBuilt()
+    {
+        const std::string log =
+            "ValueError: Cannot load <class 'diffusers.models.unet_2d.UNet2DModel'> from vae because "
+            "the following keys are missing: \n conv_in.weight, conv_in.bias.";
+        QCOMPARE(readLoaderLog(log).modelClass, "UNet2DModel");
+    }
+
     void aModelIsNoLora()
     {
         const CheckpointPtr vae = fileOf(vaeUnder(""));

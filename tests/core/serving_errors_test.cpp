@@ -141,6 +141,15 @@ private Q_SLOTS:
         QCOMPARE(found.front().finding.id, "partial-checkpoint");
     }
 
+    void aGgufIsNotFusedForAnOlderLlamaCpp()
+    {
+        const Array matrix{{2, 2}, {1, 2, 3, 4}};
+        const Arrays apart{
+            {"blk.0.attn_q.weight", matrix}, {"blk.0.attn_k.weight", matrix}, {"blk.0.attn_v.weight", matrix}};
+        const CheckpointPtr file = openCheckpoint(writeGguf(m_scratch / "new.gguf", apart));
+        VERIFY_CONTAINS(cardOf(explained("tensor 'blk.0.attn_qkv.weight' not found", file)), "[loader-too-old]");
+    }
+
     void weightsUnderDiffusersNameDoNotLoadInTransformers()
     {
         const Path folder = m_scratch / "misnamed";
