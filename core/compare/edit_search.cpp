@@ -102,30 +102,13 @@ bool isNamedAsConv1dWeight(std::string_view name)
     return roles::isWeight(name) && vocabulary::isListed("conv1d_modules", lastSegment(parentKey(name)));
 }
 
-bool mayBeOfLinear(const Tensor& tensor)
-{
-    const bool isMatrix = tensor.shape && tensor.shape->size() == 2;
-    return isMatrix && roles::isWeight(tensor.name) && !roles::isEmbeddingTable(tensor.name);
-}
-
-/// Whether the names are those of every Linear that is not square, as when another framework wrote the file.
-bool areAllOtherLinears(std::span<const std::string_view> names, const Checkpoint& checkpoint)
-{
-    const std::unordered_set<std::string_view> named(names.begin(), names.end());
-    const auto isNamedOrShowsNoSign = [&](const TensorPtr& tensor) {
-        return !mayBeOfLinear(*tensor) || tensor->shape->front() == tensor->shape->back() ||
-               named.contains(tensor->name);
-    };
-    return names.size() > 1 && std::ranges::all_of(checkpoint.tensors, isNamedOrShowsNoSign);
-}
-
 /// The weights that can show no sign of being transposed.
 std::vector<std::string_view> squareWeightsOf(const Checkpoint& checkpoint)
 {
     std::vector<std::string_view> names;
     for (const TensorPtr& tensor : checkpoint.tensors) {
         const std::optional<Shape>& shape = tensor->shape;
-        if (mayBeOfLinear(*tensor) && shape->front() == shape->back()) {
+        if (shape && shape->size() == 2 && shape->front() == shape->back() && roles::isWeight(tensor->name)) {
             names.emplace_back(tensor->name);
         }
     }
@@ -143,10 +126,6 @@ void offerTransposing(EditTrials& trials, std::vector<std::string_view> names)
     if (std::ranges::all_of(names, isNamedAsConv1dWeight)) {
         reason = "They are Conv1D weights on one side, and Linears on the other.";
         std::ranges::copy_if(square, std::back_inserter(names), isNamedAsConv1dWeight);
-    } else if (!square.empty() && areAllOtherLinears(names, trials.checkpoint())) {
-        reason += fmt::format(" Every Linear that can show it is so, and so the square ones are taken to be too: {}.",
-                              listSome(foldKeys(square)));
-        names.insert(names.end(), square.begin(), square.end());
     } else if (!square.empty()) {
         reason +=
             fmt::format(" Square weights show no such sign, and may need it too: {}.", listSome(foldKeys(square)));

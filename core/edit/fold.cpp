@@ -42,12 +42,12 @@ std::size_t axisOfLengths(const Tensor& values, const Tensor& lengths, const Kin
     throwUnfitPart(lengths, values, kind);
 }
 
-/// A transposed convolution has its outputs on its second axis, and every other layer on its first.
+/// The outputs lie along the first axis, or along the second as in a transposed convolution.
 std::vector<std::size_t> axesOfOutputs(std::span<const TensorPtr> parts, const Kind& kind)
 {
     const Shape& shape = knownShape(*parts[0]);
     const std::uint64_t count = parts[0]->elements().value_or(0);
-    const std::size_t candidates = shape.size() > 2 ? 2 : 1;
+    const std::size_t candidates = std::min<std::size_t>(shape.size(), 2);
     std::vector<std::size_t> axes;
     for (std::size_t axis = 0; axis < candidates; ++axis) {
         if (knownShape(*parts[1]) == Shape{shape[axis]} && knownShape(*parts[2]) == Shape{count / shape[axis]}) {
@@ -74,7 +74,7 @@ std::function<DataPtr()> formulaFor(const std::vector<TensorPtr>& parts, const K
     }
     if (kind.formula == Formula::SpectralNorm) {
         const std::vector<std::size_t> axes = axesOfOutputs(parts, kind);
-        return [parts, axes] { return folding::spectralNormed(parts[0]->data, parts[1]->data, parts[2]->data, axes); };
+        return [parts, axes] { return folding::spectralNormed(*parts[0], parts[1]->data, parts[2]->data, axes); };
     }
     if (knownShape(*parts[1]) != knownShape(values)) {
         throwUnfitPart(*parts[1], values, kind);

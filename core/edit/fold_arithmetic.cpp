@@ -1,8 +1,10 @@
 #include "core/edit/fold_arithmetic.h"
 
+#include "core/checkpoint/tensor_errors.h"
 #include "shardwright/checkpoint/tiling.h"
 #include "shardwright/numeric/values.h"
 
+#include <algorithm>
 #include <cmath>
 #include <mutex>
 
@@ -95,6 +97,32 @@ Buffer<float> allOf(const TensorData& data)
     return readFloats(data, wholeTile(data.shape()));
 }
 
+struct SingularValue {
+    double value = 0;
+    /// The cosine between the left vector, and the matrix times the right one. It is 1 for true singular vectors.
+    double agreement = 0;
+};
+
+SingularValue singularValueOf(const TensorData& matrix, std::size_t axis, std::span<const float> left,
+                              std::span<const float> right)
+{
+    std::vector<double> product(left.size());
+    MatrixView(matrix.shape(), axis).forEachIn(matrix, [&](std::uint64_t row, std::uint64_t column, double value) {
+        product[row] += value * right[column];
+    });
+
+    SingularValue result;
+    double squares = 0;
+    for (std::size_t row = 0; row < product.size(); ++row) {
+        result.value += product[row] * left[row];
+        squares += product[row] * product[row];
+    }
+    if (squares > 0) {
+        result.agreement = result.value / std::sqrt(squares);
+    }
+    return result;
+}
+
 } // namespace
 
 DataPtr weightNormed(const DataPtr& values, const DataPtr& lengths, std::size_t axis)
@@ -114,23 +142,24 @@ DataPtr weightNormed(const DataPtr& values, const DataPtr& lengths, std::size_t 
     });
 }
 
-DataPtr spectralNormed(const DataPtr& values, const DataPtr& left, const DataPtr& right, std::vector<std::size_t> axes)
+DataPtr spectralNormed(const Tensor& weight, const DataPtr& left, const DataPtr& right, std::vector<std::size_t> axes)
 {
-    return scaledByRow(values, 0, [values, left, right, axes = std::move(axes)] {
+    return scaledByRow(weight.data, 0, [weight, left, right, axes = std::move(axes)] {
         const Buffer<float> u = allOf(*left);
         const Buffer<float> v = allOf(*right);
-        double largest = 0;
+        std::vector<SingularValue> candidates;
         for (const std::size_t axis : axes) {
-            double sigma = 0;
-            const auto add = [&](std::uint64_t row, std::uint64_t column, double value) {
-                sigma += value * u[row] * v[column];
-            };
-            MatrixView(values->shape(), axis).forEachIn(*values, add);
-            if (std::abs(sigma) > std::abs(largest)) {
-                largest = sigma;
-            }
+            candidates.push_back(singularValueOf(*weight.data, axis, u, v));
         }
-        return Factors{1 / largest};
+
+        // The weights may have taken one step of training since the vectors were fitted.
+        constexpr double leastAgreement = 0.9;
+        const SingularValue best = std::ranges::max(candidates, {}, &SingularValue::agreement);
+        if (axes.size() > 1 && best.agreement < leastAgreement) {
+            throwUnfit(weight, "Its spectral norm has never run, so nothing shows which of its axes that is for.",
+                       "Leave this layer out, and compute its weight with the code that trained it.");
+        }
+        return Factors{1 / best.value};
     });
 }
 

@@ -9,6 +9,7 @@
 #include "core/explain/main_cause.h"
 #include "core/model/adapter_keys.h"
 #include "core/model/key_roles.h"
+#include "core/model/reparametrizations.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/keys/key.h"
@@ -39,7 +40,8 @@ void dropChanceRules(std::vector<InferredRule>& rules, const LoaderLog& log, std
     rules.erase(std::ranges::find_if_not(rules, isTrusted), rules.end());
 }
 
-/// Whether a part of a quantized weight, such as its scale, would get the name of the weight itself.
+/// Whether a part of a quantized or computed weight, such as a scale or a mask, would get the name of the weight
+/// itself.
 bool takesPartForWeight(const logs::Judgement& judgement, const logs::Sides& sides)
 {
     std::unordered_set<std::string> quantized;
@@ -50,7 +52,8 @@ bool takesPartForWeight(const logs::Judgement& judgement, const logs::Sides& sid
     }
     return std::ranges::any_of(judgement.renames, [&](const auto& names) {
         const bool becomesWeight = !roles::isWeight(names.first) && roles::isWeight(names.second);
-        return becomesWeight && quantized.contains(std::string(parentKey(names.first)));
+        const bool helpsToComputeIt = !reparametrizations::weightComputedFrom(names.first).empty();
+        return becomesWeight && (helpsToComputeIt || quantized.contains(std::string(parentKey(names.first))));
     });
 }
 

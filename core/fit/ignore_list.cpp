@@ -76,7 +76,19 @@ std::vector<std::string> removeQuantized(std::vector<std::string>& entries, cons
             wrong.insert(matching.begin(), matching.end());
         }
     }
-    std::erase_if(entries, [&](const std::string& entry) { return wrong.contains(entry); });
+    if (wrong.empty()) {
+        return {};
+    }
+
+    const auto isWrong = [&](const std::string& entry) { return wrong.contains(entry); };
+    std::erase_if(entries, isWrong);
+    // An expression may also stand for modules that are plain, such as routers and a tied head.
+    for (std::string& module : quant::plainLinearsOf(model, {}, weights)) {
+        const std::vector<std::string> matching = list.entriesFor(module);
+        if (!matching.empty() && std::ranges::all_of(matching, isWrong)) {
+            entries.push_back(std::move(module));
+        }
+    }
     return listed;
 }
 

@@ -77,7 +77,7 @@ bool isLoneClipL(const Checkpoint& base)
 
 /// The blocks that only a denoiser has tell which kind it is, and whose names it goes by. The component is empty for
 /// any other module.
-Target targetByBlock(const std::string& module, const Checkpoint& adapter)
+Target targetByBlock(const std::string& module, const Checkpoint& file)
 {
     const std::string_view block = std::string_view(module).substr(0, module.find('.'));
     if (isBlockOfUnet(block)) {
@@ -85,7 +85,7 @@ Target targetByBlock(const std::string& module, const Checkpoint& adapter)
     }
     // Some models' own code has transformer_blocks too, with other modules in them than Flux, SD3 and Qwen-Image.
     const auto hasJointAttention = [](const TensorPtr& tensor) { return contains(tensor->name, ".attn."); };
-    if (block.ends_with("transformer_blocks") && std::ranges::any_of(adapter.tensors, hasJointAttention)) {
+    if (block.ends_with("transformer_blocks") && std::ranges::any_of(file.tensors, hasJointAttention)) {
         return {"transformer", module};
     }
     if (vocabulary::isListed("blocks_of_original_denoisers", block)) {
@@ -107,8 +107,8 @@ Target targetInBase(const std::string& name, const Checkpoint& base, const std::
     }
 
     // A denoiser in a file of its own. diffusers' names are the same in all its models.
-    if (isBlockOfUnet(splitSegments(found).front())) {
-        return {"unet", found};
+    if (Target byBlock = targetByBlock(found, base); !byBlock.component.empty()) {
+        return byBlock;
     }
     if (name.starts_with("transformer.")) {
         return {"transformer", found};

@@ -49,6 +49,12 @@ bool endsWithSegments(std::string_view key, std::string_view ending)
 
 std::string weightComputedFrom(std::string_view key)
 {
+    // Whatever lies there has a part in it, also the tensors of a parametrization that is not known.
+    constexpr std::string_view ofParametrizations = "parametrizations.weight.";
+    const std::size_t start = key.find(ofParametrizations);
+    if (start == 0 || (start != std::string_view::npos && key[start - 1] == '.')) {
+        return std::string(key.substr(0, start)) + roles::weightEnding;
+    }
     for (const Kind& kind : kinds()) {
         for (const std::string_view ending : kind.endings) {
             if (endsWithSegments(key, ending)) {

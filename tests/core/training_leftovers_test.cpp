@@ -44,19 +44,24 @@ private Q_SLOTS:
     void spectralNormFindsTheAxisOfTheOutputs()
     {
         const auto weightWith = [&](const Floats& left, const Floats& right) {
-            const Arrays parts{{"a.weight_orig", {{2, 2, 1}, {1, 4, 0, 2}}},
+            const Arrays parts{{"a.weight_orig", {{2, 2, 1}, {1, 4, 0, 1}}},
                                {"a.weight_u", {{2}, left}},
                                {"a.weight_v", {{2}, right}}};
             return valuesOf(*folded(parts), "a.weight");
         };
-        QCOMPARE(weightWith({1, 0}, {0, 1}), (Floats{0.25, 1, 0, 0.5}));
-        QCOMPARE(weightWith({0, 1}, {1, 0}), (Floats{0.25, 1, 0, 0.5}));
+        QCOMPARE(weightWith({1, 0}, {0, 1}), (Floats{0.25, 1, 0, 0.25}));
+        QCOMPARE(weightWith({0, 1}, {1, 0}), (Floats{0.25, 1, 0, 0.25}));
+        VERIFY_REFUSED(weightWith({-1, 0}, {1, 0}), "which of its axes");
     }
 
     void partsOfNoKnownFormulaAreRefused()
     {
         const Array any{{2}, {1, 2}};
         VERIFY_REFUSED(folded({{"a.parametrizations.weight.original", any}}), "do not show how");
+        VERIFY_REFUSED(folded({{"a.parametrizations.weight.original0", {{1}, {1}}},
+                               {"a.parametrizations.weight.original1", any},
+                               {"a.parametrizations.weight.1.mask", any}}),
+                       "more parts");
         VERIFY_REFUSED(folded({{"a.weight_g", any}}), "lacks a.weight_v");
         VERIFY_REFUSED(folded({{"a.weight_orig", any}, {"a.weight_mask", any}, {"a.weight_v", any}}), "more parts");
     }
@@ -68,16 +73,10 @@ private Q_SLOTS:
         QCOMPARE(namesOf(*result), Names{"fc.weight"});
     }
 
-    void squareMatricesFollowIfAllOthersAreTransposed()
+    void aParametrizationsTensorIsNotRenamedToTheWeight()
     {
-        const Shapes file{{"a.weight", {2, 3}}, {"b.weight", {3, 3}}, {"c.weight", {3, 4}}};
-        const Shapes model{{"a.weight", {3, 2}}, {"b.weight", {3, 3}}, {"c.weight", {4, 3}}};
-        const auto isSquareTransposed = [](const Shapes& stored, const Shapes& wanted) {
-            return fixed(torchError(stored, wanted), checkpointOf(stored))->find("b.weight")->original != nullptr;
-        };
-        QVERIFY(isSquareTransposed(file, model));
-        const Shapes accepted{{"d.weight", {4, 5}}};
-        QVERIFY(!isSquareTransposed(prefixed("", file, accepted), prefixed("", model, accepted)));
+        const Shapes file = pairsNamed({"fc.parametrizations.weight.1.mask", "fc.bias"});
+        QVERIFY(explained(torchError(file, pairsNamed({"fc.weight", "fc.bias"})), checkpointOf(file)).renames.empty());
     }
 
     void buffersComeAfterTheFaultThatMatters()
