@@ -268,6 +268,13 @@ Outcome loneFile(const Case& about, Cause& cause)
     if (!isForPython) {
         return fileName(about, cause);
     }
+    if (llama_cpp::hasMetaLayout(checkpoint) && checkpoint.config("params.json") && !checkpoint.config()) {
+        settleAs(cause, cause_ids::wrongFormat,
+                 "The folder has the layout of Meta's or Mistral's own code, and the loader wants transformers'.",
+                 "Convert it here, or download the model's version for transformers.");
+        cause.furtherStep = "to-transformers";
+        return Outcome::Settled;
+    }
     if (!checkpoint.components.empty()) {
         return settleAs(cause, cause_ids::script,
                         "The folder is a whole pipeline, and the loader wants one of its parts.",

@@ -150,6 +150,16 @@ private Q_SLOTS:
         VERIFY_CONTAINS(cardOf(explained("tensor 'blk.0.attn_qkv.weight' not found", file)), "[loader-too-old]");
     }
 
+    void metasFolderLacksNoConfig()
+    {
+        const Path folder = m_scratch / "original";
+        const Shapes shapes{{"tok_embeddings.weight", {4, 8}}, {"layers.0.attention.wq.weight", {8, 8}}};
+        writeFile(folder / "consolidated.safetensors", safetensorsOf(shapes));
+        writeFile(folder / "params.json", R"({"dim": 8})");
+        const std::string log = "OSError: original does not appear to have a file named config.json";
+        QCOMPARE(explained(log, openCheckpoint(folder)).causes.at(0).furtherStep, "to-transformers");
+    }
+
     void weightsUnderDiffusersNameDoNotLoadInTransformers()
     {
         const Path folder = m_scratch / "misnamed";
