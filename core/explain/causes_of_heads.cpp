@@ -5,10 +5,12 @@
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/ties.h"
 #include "shardwright/keys/key.h"
+#include "shardwright/keys/vocabulary.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 namespace shardwright::logs {
 namespace {
@@ -42,12 +44,26 @@ bool configDeniesTie(const Sides& sides)
     return config && !tiesEmbeddings(*config).value_or(true);
 }
 
+/// What differs in one block of the body after another is no head.
+bool lieInSeveralBlocks(std::span<const ShapeMismatch> mismatches)
+{
+    std::set<std::string_view> blocks;
+    for (const ShapeMismatch& mismatch : mismatches) {
+        const std::string_view layer = roles::layerOf(mismatch.key);
+        const std::string_view list = lastSegment(parentKey(layer));
+        if (list.ends_with("blocks") || vocabulary::isListed("layer_lists", list)) {
+            blocks.insert(layer);
+        }
+    }
+    return blocks.size() > 1;
+}
+
 /// Whether the tensors of other shapes are the weights and the biases of a few layers, and no layer that would read
 /// their outputs is among them. A detector has one such layer for each scale.
 bool areOfOutputLayers(std::span<const ShapeMismatch> mismatches)
 {
     constexpr std::size_t mostTensors = 12;
-    if (mismatches.size() > mostTensors) {
+    if (mismatches.size() > mostTensors || lieInSeveralBlocks(mismatches)) {
         return false;
     }
     const auto isOfOutputLayer = [&](const ShapeMismatch& mismatch) {

@@ -1,6 +1,7 @@
 #include "core/fit/misstatements.h"
 
 #include "core/base/numbers.h"
+#include "core/fit/logical_weights.h"
 #include "core/model/key_roles.h"
 #include "core/quant/bitsandbytes.h"
 #include "core/quant/config_block.h"
@@ -304,6 +305,11 @@ std::optional<Misstatement> findMisstatement(const Checkpoint& checkpoint)
     }
     if (stated.method.empty()) {
         return otherBlock(model, weights, "has no quantization_config");
+    }
+    if (!declaresQuantization(checkpoint) && stated.method == methodOf(weights.front()) && model.classOf()) {
+        Misstatement found = otherBlock(model, weights, "has no quantization_config of its own");
+        found.whichFail = "AutoAWQ, AutoGPTQ and vLLM find the settings in another file, and transformers does not.";
+        return found;
     }
     return findInBlock(model, stated, weights);
 }

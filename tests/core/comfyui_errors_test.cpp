@@ -102,6 +102,18 @@ private Q_SLOTS:
         QCOMPARE(readLoaderLog(log).modelClass, "UNet2DModel");
     }
 
+    void whatDiffersInEachBlockIsNoHead()
+    {
+        const auto blocksWith = [](std::uint64_t rows) {
+            return Shapes{{"joint_blocks.0.mod.weight", {rows, 4}},
+                          {"joint_blocks.0.mod.bias", {rows}},
+                          {"joint_blocks.1.mod.weight", {rows, 4}},
+                          {"joint_blocks.1.mod.bias", {rows}}};
+        };
+        VERIFY_CONTAINS(cardOf(explained(torchError(blocksWith(36), blocksWith(24)), nullptr)),
+                        "[different-architecture]");
+    }
+
     void aModelIsNoLora()
     {
         const CheckpointPtr vae = fileOf(vaeUnder(""));

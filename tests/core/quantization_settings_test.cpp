@@ -69,6 +69,16 @@ private Q_SLOTS:
         }
     }
 
+    void settingsInAFileOfTheirOwnLoseNoTensor()
+    {
+        const Recipe ownFile{setConfigStep("zero_point", "true", "quant_config.json")};
+        const CheckpointPtr model = applyRecipe(ownFile, withoutSettings(quantizedAs("awq"))).checkpoint;
+        const std::vector<Diagnosis> found = checkHealth(*model);
+        QCOMPARE(found.size(), 1U);
+        QCOMPARE(found.front().finding.severity, Severity::Warning);
+        QCOMPARE(examine(*mended(model)).verdict.answer, Verdict::Answer::Loads);
+    }
+
     void gptqsFormatIsNotGuessed()
     {
         const std::optional<Diagnosis> found = mismatchIn(withoutSettings(quantizedAs("gptq")));
