@@ -22,7 +22,7 @@ using reparametrizations::Kind;
     throwUnfit(part,
                fmt::format("It is {}, which {} does not give for a weight of {}.", formatShape(knownShape(part)),
                            kind.name, formatShape(knownShape(values))),
-               "Leave this layer out, and compute its weight with the code that trained it.");
+               folding::leaveLayerOut);
 }
 
 /// The one axis along which the lengths differ. Any will do if there is a single length.
@@ -96,7 +96,7 @@ std::vector<TensorPtr> orderedParts(const std::string& weight, std::span<const T
     }
     if (stored.size() != parts.size()) {
         throwUnfit(*stored.front(), fmt::format("Its layer has more parts than {} gives.", kind.name),
-                   "Leave this layer out, and compute its weight with the code that trained it.");
+                   folding::leaveLayerOut);
     }
     return parts;
 }
@@ -142,7 +142,7 @@ void foldWeights(Surgery& surgery, std::span<const std::string> match)
         }
         if (!kind) {
             throwUnfit(*stored.front(), "Its layer's parts do not show how its weight is computed.",
-                       "Leave this layer out, and compute its weight with the code that trained it.");
+                       folding::leaveLayerOut);
         }
         foldWeight(surgery, weight, stored, *kind);
     }

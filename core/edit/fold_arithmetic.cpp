@@ -157,7 +157,7 @@ DataPtr spectralNormed(const Tensor& weight, const DataPtr& left, const DataPtr&
         const SingularValue best = std::ranges::max(candidates, {}, &SingularValue::agreement);
         if (axes.size() > 1 && best.agreement < leastAgreement) {
             throwUnfit(weight, "Its spectral norm has never run, so nothing shows which of its axes that is for.",
-                       "Leave this layer out, and compute its weight with the code that trained it.");
+                       leaveLayerOut);
         }
         return Factors{1 / best.value};
     });

@@ -6,6 +6,10 @@
 /// nothing until it is read.
 namespace shardwright::folding {
 
+/// The remedy for a layer whose weight cannot be worked out here.
+inline constexpr const char* leaveLayerOut =
+    "Leave this layer out, and compute its weight with the code that trained it.";
+
 /// `lengths` has one element for each index of `axis`, or a single one for the whole tensor.
 DataPtr weightNormed(const DataPtr& values, const DataPtr& lengths, std::size_t axis);
 

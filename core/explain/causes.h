@@ -73,6 +73,8 @@ void findOtherArchitecture(Leftovers& left);
 /// `keys` are as the loader saw them.
 Suggestion suggestDropping(const Leftovers& left, std::span<const std::string> keys, std::string title,
                            std::string reason);
+/// For tensors as the checkpoint names them. The title counts them by the noun.
+Suggestion suggestDroppingStored(std::span<const std::string> names, std::string_view noun, std::string reason);
 
 /// For a loader that got the dictionary in which the weights are this entry.
 Cause nestingIn(std::string_view entry);

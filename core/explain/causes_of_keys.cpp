@@ -84,6 +84,14 @@ void findRefusedFusion(Leftovers& left)
 
 } // namespace
 
+Suggestion suggestDroppingStored(std::span<const std::string> names, std::string_view noun, std::string reason)
+{
+    return {.kind = Suggestion::Kind::Leftover,
+            .title = "Drop " + countOf(names.size(), noun),
+            .reason = std::move(reason),
+            .steps = {dropStep(foldKeys(viewsOf(names)))}};
+}
+
 Suggestion suggestDropping(const Leftovers& left, std::span<const std::string> keys, std::string title,
                            std::string reason)
 {

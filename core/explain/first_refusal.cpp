@@ -9,10 +9,7 @@
 #include "core/model/older_names.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
-#include "shardwright/base/units.h"
-#include "shardwright/edit/drop.h"
 #include "shardwright/edit/rename.h"
-#include "shardwright/keys/key_tree.h"
 #include "shardwright/keys/pattern.h"
 #include "shardwright/open/open.h"
 
@@ -131,21 +128,21 @@ std::optional<Cause> findMetasNames(const LoaderLog& log, const Checkpoint& chec
 /// transformers passes over such a tower, and a serving loader does not.
 std::optional<Cause> findTowerWithoutConfig(const LoaderLog& log, const Checkpoint& checkpoint)
 {
-    const std::vector<std::string> spare = spareTensorsOf(checkpoint);
-    const auto isRefused = [&](const std::string& name) { return name.starts_with(log.unexpected.keys.front()); };
-    if (!isServingLoader(log.loader) || std::ranges::none_of(spare, isRefused) ||
-        std::ranges::none_of(spare, roles::isVisionOrAudio)) {
+    if (!isServingLoader(log.loader)) {
         return std::nullopt;
     }
+    const std::vector<std::string> spare = spareTensorsOf(checkpoint);
+    const auto isRefused = [&](const std::string& name) { return name.starts_with(log.unexpected.keys.front()); };
+    if (std::ranges::none_of(spare, isRefused) || std::ranges::none_of(spare, roles::isVisionOrAudio)) {
+        return std::nullopt;
+    }
+    Suggestion fix = suggestDroppingStored(spare, "tensor", "The copy can then read only text.");
+    fix.confidence = Confidence::Possible;
     return Cause{.id = cause_ids::configMismatch,
                  .message = "The config describes a language model alone, and the weights have a vision or audio tower "
                             "too.",
                  .remedy = "Use the config of the whole model. If you need only text, drop the other parts.",
-                 .fixes = {{.kind = Suggestion::Kind::Leftover,
-                            .title = "Drop " + countOf(spare.size(), "tensor"),
-                            .reason = "The copy can then read only text.",
-                            .confidence = Confidence::Possible,
-                            .steps = {dropStep(foldKeys(viewsOf(spare)))}}}};
+                 .fixes = {std::move(fix)}};
 }
 
 std::optional<Cause> findMovedParts(const LoaderLog& log, const Checkpoint& checkpoint)
@@ -165,12 +162,16 @@ std::optional<Cause> findMovedParts(const LoaderLog& log, const Checkpoint& chec
                  .fixes = {std::move(*fix)}};
 }
 
-/// Whether the file is a checkpoint with a tensor of this name, or with some under it.
-bool holdsKey(const Path& file, const std::string& key)
+/// Whether it has a tensor of this name, or some under it.
+bool holdsKey(const Checkpoint& checkpoint, const std::string& key)
+{
+    return checkpoint.find(key) || !checkpoint.under(key).empty();
+}
+
+bool fileHoldsKey(const Path& file, const std::string& key)
 {
     try {
-        const CheckpointPtr other = openCheckpoint(file);
-        return other->find(key) || !other->under(key).empty();
+        return holdsKey(*openCheckpoint(file), key);
     } catch (const Error& error) {
         rethrowUnlessDamage(error);
         return false;
@@ -181,13 +182,12 @@ bool holdsKey(const Path& file, const std::string& key)
 std::optional<Cause> findKeyInOtherFile(const LoaderLog& log, const Checkpoint& checkpoint)
 {
     const std::string& refused = log.unexpected.keys.front();
-    const bool isOwnKey = checkpoint.find(refused) || !checkpoint.under(refused).empty();
-    if (!isServingLoader(log.loader) || isOwnKey || checkpoint.origin != checkpoint.folder) {
+    if (!isServingLoader(log.loader) || holdsKey(checkpoint, refused) || checkpoint.origin != checkpoint.folder) {
         return std::nullopt;
     }
     for (const std::string& file : listFolder(checkpoint.folder).files) {
         const bool isOwnFile = std::ranges::count(checkpoint.shards, file, &Shard::file) > 0;
-        if (isOwnFile || !file.ends_with(".safetensors") || !holdsKey(checkpoint.folder / file, refused)) {
+        if (isOwnFile || !file.ends_with(".safetensors") || !fileHoldsKey(checkpoint.folder / file, refused)) {
             continue;
         }
         return Cause{.id = cause_ids::script,

@@ -9,7 +9,6 @@
 #include "shardwright/edit/drop.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/set_values.h"
-#include "shardwright/keys/key_tree.h"
 #include "shardwright/keys/pattern.h"
 
 #include <fmt/format.h>
@@ -86,10 +85,7 @@ Outcome spareTensors(const Case& about, Cause& cause)
                          countOf(names.size(), "tensor"), identify(*about.checkpoint).className),
              "Drop them from a copy, and convert that. Such tensors usually belong to a head for training.");
     addEvidence(cause, "in the file", names);
-    cause.fixes.push_back({.kind = Suggestion::Kind::Leftover,
-                           .title = "Drop " + countOf(names.size(), "tensor"),
-                           .reason = "The model does not use them to write.",
-                           .steps = {dropStep(foldKeys(viewsOf(names)))}});
+    cause.fixes.push_back(suggestDroppingStored(names, "tensor", "The model does not use them to write."));
     return Outcome::Settled;
 }
 
@@ -101,8 +97,11 @@ Outcome bodyClass(const Case& about, Cause& cause)
         return Outcome::Open;
     }
     for (const std::string& sibling : siblingClassesOf(body.className)) {
+        if (!sibling.ends_with("ForCausalLM")) {
+            continue;
+        }
         const KnownClassPtr whole = identify(*checkpoint.config(), sibling).known;
-        if (!sibling.ends_with("ForCausalLM") || !whole || !checkpoint.under(whole->bodyPrefix()).empty()) {
+        if (!whole || !checkpoint.under(whole->bodyPrefix()).empty()) {
             continue;
         }
         const Fit fit = fitOf(checkpoint, *whole);

@@ -267,10 +267,7 @@ Outcome buffersInFile(const Case& about, Cause& cause)
              "The file has buffers that the loader computes for itself, and has no place for.",
              "Drop them. They hold nothing learned.");
     addEvidence(cause, "in the file", names);
-    cause.fixes.push_back({.kind = Suggestion::Kind::Leftover,
-                           .title = "Drop " + countOf(names.size(), "buffer"),
-                           .reason = "The model computes them again.",
-                           .steps = {dropStep(foldKeys(viewsOf(names)))}});
+    cause.fixes.push_back(suggestDroppingStored(names, "buffer", "The model computes them again."));
     return Outcome::Settled;
 }
 

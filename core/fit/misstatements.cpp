@@ -43,9 +43,9 @@ bool areAlike(Weights weights)
     });
 }
 
-/// The group size of them all. A row that is one group fits any size that is as long. Zero if they differ, and
-/// nothing if every row is one group.
-std::optional<std::uint64_t> commonGroupOf(Weights weights)
+/// The group size of them all. A row that is one group fits any size that is as long. Zero if they differ, or
+/// if every row is one group.
+std::uint64_t commonGroupOf(Weights weights)
 {
     std::optional<std::uint64_t> common;
     std::uint64_t longestSingleGroup = 0;
@@ -59,10 +59,10 @@ std::optional<std::uint64_t> commonGroupOf(Weights weights)
             return 0;
         }
     }
-    if (common && *common < longestSingleGroup) {
+    if (!common || *common < longestSingleGroup) {
         return 0;
     }
-    return common;
+    return *common;
 }
 
 /// Whether the scheme's encoder gives just these parts, so that the settings which go with it say all about them.
@@ -115,7 +115,7 @@ OrderedJson blockFor(const Model& model, Weights weights)
     }
     std::uint64_t group = 0;
     if (!scheme->groups.empty()) {
-        group = commonGroupOf(weights).value_or(0);
+        group = commonGroupOf(weights);
         if (std::ranges::count(scheme->groups, group) == 0) {
             return {};
         }
@@ -176,7 +176,7 @@ std::optional<Misstatement> findOtherPacking(const Config& config, Weights weigh
         const std::uint64_t group = statedGroup > 0 ? static_cast<std::uint64_t>(statedGroup) : width;
         return dividedUp(width, group) == dividedUp(width, weight.layout.group);
     };
-    if (const std::uint64_t group = commonGroupOf(weights).value_or(0);
+    if (const std::uint64_t group = commonGroupOf(weights);
         group > 0 && !std::ranges::all_of(weights, hasStatedGroups)) {
         compare(groupKey, group);
     }
@@ -301,7 +301,7 @@ std::optional<Misstatement> findMisstatement(const Checkpoint& checkpoint)
         return std::nullopt;
     }
     if (methodOf(weights.front()) == "mlx") {
-        return findMlxMisstatement(model, weights);
+        return findMlxMisstatement(model, stated, weights);
     }
     if (stated.method.empty()) {
         return otherBlock(model, weights, "has no quantization_config");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/model/model.h"
+#include "core/quant/settings.h"
 #include "shardwright/quant/quantized.h"
 
 /// Holds the quantization settings in config.json against the weights that they are meant to describe.
@@ -23,7 +24,8 @@ struct Misstatement {
 std::optional<Misstatement> findMisstatement(const Checkpoint& checkpoint);
 
 /// For weights that are all MLX's, as they are read without any settings.
-std::optional<Misstatement> findMlxMisstatement(const Model& model, std::span<const QuantizedWeight> weights);
+std::optional<Misstatement> findMlxMisstatement(const Model& model, const quant::Settings& settings,
+                                                std::span<const QuantizedWeight> weights);
 
 /// For compressed-tensors' settings that are for every Linear, so that `ignore` has to list just the plain ones.
 std::optional<Misstatement> findWrongIgnoreList(const Model& model, std::span<const QuantizedWeight> weights);

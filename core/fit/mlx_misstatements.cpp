@@ -86,10 +86,10 @@ bool doPlainVectorsFit(const Model& model)
 
 } // namespace
 
-std::optional<Misstatement> findMlxMisstatement(const Model& model, std::span<const QuantizedWeight> weights)
+std::optional<Misstatement> findMlxMisstatement(const Model& model, const quant::Settings& settings,
+                                                std::span<const QuantizedWeight> weights)
 {
     const Config& config = *model.checkpoint().config();
-    const quant::Settings settings(model.checkpoint(), {});
     const bool hasBlock = settings.method == "mlx";
     const auto isAffine = [](const QuantizedWeight& weight) { return weight.part("biases") != nullptr; };
     if ((!hasBlock && !settings.method.empty()) || !std::ranges::all_of(weights, isAffine)) {
