@@ -1,17 +1,24 @@
 #pragma once
 
+#include "core/values/known_values.h"
 #include "shardwright/analysis/health.h"
 
 #include <set>
 
 namespace shardwright {
 
-/// The tensors in which a scan met NaN or infinity, as they were opened. An edit ends a scan, and does not mend those.
-using SpoiledTensors = std::set<TensorPtr>;
+/// What is known of the values of a checkpoint that is being edited.
+struct ScanResults {
+    /// Null before the first scan, and after each edit.
+    std::shared_ptr<const ValueScan> scan;
+    KnownHashes hashes;
+    /// The tensors in which the last scan met NaN or infinity, as they were opened. An edit does not mend those.
+    std::set<TensorPtr> spoiled;
+};
 
-SpoiledTensors spoiledIn(const ValueScan& scan);
+ScanResults resultsOf(std::shared_ptr<const ValueScan> scan, KnownHashes hashes);
 
-/// Puts a finding first if the checkpoint still has any of them, or anything that was made from them.
-void recallSpoiled(const Checkpoint& checkpoint, const SpoiledTensors& spoiled, std::vector<Diagnosis>& diagnoses);
+/// With the findings of the scan. If an edit has ended it, one finding names what is left of the spoiled tensors.
+Examination examineWithScan(const Checkpoint& checkpoint, const ScanResults& results, const Monitor& monitor);
 
 } // namespace shardwright

@@ -1,6 +1,5 @@
 #include "ui/pages/browse_page.h"
 
-#include "core/check/check_values.h"
 #include "core/fit/expected.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
@@ -88,7 +87,7 @@ BrowsePage::BrowsePage(const DocumentPtr& document, QWidget* parent)
 
     QVBoxLayout* column = makeColumn(this, {}, cardGap);
     column->addWidget(m_summary);
-    column->addWidget(new ProgressStrip(m_scanJob, tr("Scanning the values…")));
+    column->addWidget(new ProgressStrip(m_scanner.job(), tr("Scanning the values…")));
     if (!document->opened()->alternatives.empty()) {
         column->addWidget(makeAlternativesBanner());
     }
@@ -106,7 +105,8 @@ BrowsePage::BrowsePage(const DocumentPtr& document, QWidget* parent)
     connect(m_inspector, &Inspector::valueRequested, this, &BrowsePage::exploreAt);
     connect(m_summary, &SummaryStrip::findingsClicked, this, &BrowsePage::showFindings);
     connect(m_inspector, &Inspector::exploreRequested, this, &BrowsePage::explore);
-    connect(&m_scanJob, &Job::failed, this, &BrowsePage::reportScanFailure);
+    connect(&m_scanner, &Scanner::scanned, this, &BrowsePage::showScan);
+    connect(&m_scanner, &Scanner::failed, this, &Page::failed);
     connect(&m_treeJob, &Job::failed, this, &Page::failed);
     connect(&m_overviewJob, &Job::failed, this, &Page::failed);
     refresh();
@@ -251,9 +251,8 @@ void BrowsePage::refresh()
     m_wanted.reset();
     m_metadata->setCheckpoint(checkpoint);
     m_configs->showConfigs(checkpoint->configs);
-    m_scanJob.abandon();
+    m_scanner.forgetScan();
     m_inferred.reset();
-    m_scan.reset();
     rebuildTree();
     refreshOverview();
 }
@@ -261,7 +260,7 @@ void BrowsePage::refresh()
 void BrowsePage::refreshOverview()
 {
     m_overviewJob.start(
-        [checkpoint = documents().front()->current(), inferred = m_inferred, scan = m_scan,
+        [checkpoint = documents().front()->current(), inferred = m_inferred, scan = m_scanner.scan(),
          most = colors().series.size(), modules = m_modules](const Monitor&) {
             const CheckpointPtr described = inferred ? inferred : freedInBackground(withInferredShapes(checkpoint));
             Overview overview{.summary = summarize(*described),
@@ -280,17 +279,9 @@ void BrowsePage::refreshOverview()
 void BrowsePage::startCheckup()
 {
     m_overviewJob.start(
-        [checkpoint = documents().front()->current(), scan = m_scan, spoiled = m_spoiled,
-         hashes = m_hashes](const Monitor& monitor) {
-            Examination examination = examine(*checkpoint, monitor);
-            std::vector<Diagnosis>& diagnoses = examination.diagnoses;
-            if (scan) {
-                KnownHashes known = hashes;
-                diagnoses = checkValues(*scan, std::move(diagnoses), known, monitor);
-            } else {
-                recallSpoiled(*checkpoint, spoiled, diagnoses);
-            }
-            FindingSheet findings = FindingSheet::of(diagnoses, *checkpoint);
+        [checkpoint = documents().front()->current(), scanned = m_scanner.results()](const Monitor& monitor) {
+            Examination examination = examineWithScan(*checkpoint, scanned, monitor);
+            FindingSheet findings = FindingSheet::of(examination.diagnoses, *checkpoint);
             return Checkup{shareLarge(std::move(examination)), std::move(findings)};
         },
         [this](const Checkup& checkup) { showCheckup(checkup); });
@@ -300,24 +291,14 @@ void BrowsePage::scan()
 {
     Edited subject = documents().front()->edited();
     subject.current = shownCheckpoint();
-    const auto readAll = [subject, onFallback = problemsFromWorker()](const Monitor& monitor) {
-        return scanNearby(subject, {}, /*willBeChecked=*/true, onFallback, monitor);
-    };
-    m_scanJob.start(readAll, [this](ScannedValues result) {
-        m_scan = shareLarge(std::move(result.scan));
-        m_hashes = std::move(result.hashes);
-        m_spoiled = spoiledIn(*m_scan);
-        showFindings();
-        rebuildTree();
-        refreshOverview();
-    });
+    m_scanner.start(subject, problemsFromWorker());
 }
 
-void BrowsePage::reportScanFailure(const Problem& problem)
+void BrowsePage::showScan()
 {
-    if (problem.code != ErrorCode::Cancelled) {
-        Q_EMIT failed(problem);
-    }
+    showFindings();
+    rebuildTree();
+    refreshOverview();
 }
 
 CheckpointPtr BrowsePage::shownCheckpoint() const
@@ -352,7 +333,7 @@ void BrowsePage::rebuildTree()
                               .layout = chosenLayout(),
                               .sortKey = static_cast<SortKey>(header->sortIndicatorSection()),
                               .descending = header->sortIndicatorOrder() == Qt::DescendingOrder,
-                              .scan = m_scan};
+                              .scan = m_scanner.scan()};
     header->setSortIndicatorShown(options.sortKey != SortKey::Name || options.descending);
 
     const CheckpointPtr checkpoint = shownCheckpoint();
@@ -408,8 +389,8 @@ void BrowsePage::showOverview(Overview overview)
 
 void BrowsePage::showCheckup(const Checkup& checkup)
 {
-    m_summary->showVerdict(*m_mapped, *checkup.examination, m_scan != nullptr);
-    m_findings->showFindings(checkup.findings, m_scan != nullptr);
+    m_summary->showVerdict(*m_mapped, *checkup.examination, m_scanner.scan() != nullptr);
+    m_findings->showFindings(checkup.findings, m_scanner.scan() != nullptr);
     const std::size_t count = checkup.findings.entries.size() + checkup.findings.leftOut;
     m_detailTabs->setTabText(FindingsTab, count == 0 ? tr("Findings") : tr("Findings %1").arg(count));
 
@@ -468,24 +449,24 @@ void BrowsePage::revealNamed(const std::string& name)
     }
 }
 
+bool BrowsePage::showsScan() const
+{
+    return m_scanner.scan() && m_scanner.scan()->checkpoint == m_mapped;
+}
+
+void BrowsePage::exploreOddValue(const std::optional<OddValue>& odd)
+{
+    if (odd) {
+        reveal(odd->position);
+        exploreAt(shown(odd->name), odd->values, odd->index);
+    }
+}
+
 void BrowsePage::showOddValue(std::uint32_t position, LayerGrid::Alarm alarm)
 {
-    // An edit ends the scan, and what was clicked may still show it.
-    if (!m_scan || m_scan->checkpoint != m_mapped) {
-        return;
+    if (showsScan()) {
+        exploreOddValue(oddValueOf(*m_scanner.scan(), position, alarm));
     }
-    const TensorPtr& tensor = m_mapped->tensors[position];
-    const auto entry = std::ranges::find(
-        m_scan->entries, tensor, [](const ValueScan::Entry& each) -> const TensorPtr& { return each.tensor.stored; });
-    if (entry == m_scan->entries.end() || !entry->statistics) {
-        return;
-    }
-    const Statistics& values = *entry->statistics;
-    const std::optional<std::uint64_t> offset =
-        alarm == LayerGrid::Alarm::NonFinite ? values.firstNonFinite : values.largest;
-    reveal(position);
-    exploreAt(shown(entry->tensor.name), entry->tensor.values,
-              indexAtOffset(entry->tensor.values->shape(), offset.value_or(0)));
 }
 
 void BrowsePage::showOddValueOfCell(const QModelIndex& cell)
@@ -505,18 +486,9 @@ void BrowsePage::showOddValueOfCell(const QModelIndex& cell)
 
 void BrowsePage::showOddValueOfFinding(const Finding& finding)
 {
-    if (!m_scan || finding.tensors.empty()) {
-        return;
+    if (showsScan()) {
+        exploreOddValue(oddValueOf(*m_scanner.scan(), finding));
     }
-    const auto isNamed = [&](const ValueScan::Entry& each) { return each.tensor.name == finding.tensors.front(); };
-    const auto entry = std::ranges::find_if(m_scan->entries, isNamed);
-    if (entry == m_scan->entries.end()) {
-        return;
-    }
-    const std::vector<TensorPtr>& tensors = m_scan->checkpoint->tensors;
-    const auto position =
-        static_cast<std::uint32_t>(std::ranges::find(tensors, entry->tensor.stored) - tensors.begin());
-    showOddValue(position, finding.id == "outlier" ? LayerGrid::Alarm::Outlier : LayerGrid::Alarm::NonFinite);
 }
 
 } // namespace shardwright::ui

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "core/check/earlier_scan.h"
+#include "core/browse/odd_values.h"
+#include "ui/document/scanner.h"
 #include "ui/models/metadata_model.h"
 #include "ui/models/tensor_model.h"
 #include "ui/pages/page.h"
@@ -54,7 +55,7 @@ private:
     void refresh();
     void refreshOverview();
     void scan();
-    void reportScanFailure(const Problem& problem);
+    void showScan();
     void startFix(const Diagnosis& diagnosis);
     CheckpointPtr shownCheckpoint() const;
     void showInspector();
@@ -70,7 +71,10 @@ private:
     /// Selects the tensor at this position in the checkpoint, clearing the filter if that hides it.
     void reveal(std::uint32_t position);
     void revealNamed(const std::string& name);
-    /// Selects a tensor that has been scanned, and opens its values at the one that caused the alarm.
+    /// An edit ends the scan, and what was clicked may still show it.
+    bool showsScan() const;
+    /// Selects its tensor, and opens the values there.
+    void exploreOddValue(const std::optional<OddValue>& odd);
     void showOddValue(std::uint32_t position, LayerGrid::Alarm alarm);
     void showOddValueOfCell(const QModelIndex& cell);
     void showOddValueOfFinding(const Finding& finding);
@@ -99,15 +103,11 @@ private:
     std::vector<std::string> m_modules;
     /// A tensor picked in the map that the filter was hiding.
     std::optional<std::uint32_t> m_wanted;
-    /// The scan of the current checkpoint. It is null until the user asks for it.
-    std::shared_ptr<const ValueScan> m_scan;
-    KnownHashes m_hashes;
-    SpoiledTensors m_spoiled;
     /// The selection is being restored, or set by a link in a finding, so the panel in front stays there.
     bool m_keepsPanel = false;
     /// Empty until the first checkup is done.
     std::optional<bool> m_hasFindings;
-    Job m_scanJob;
+    Scanner m_scanner;
     Job m_treeJob;
     Job m_overviewJob;
 };
