@@ -26,7 +26,7 @@ struct AdapterFit {
     std::string headline(const Checkpoint& base) const;
 };
 
-/// Reads no weights. Throws for an adapter of a kind whose modules are not known. It is in merge_lora.cpp.
+/// Reads no weights. Throws for an adapter of a kind whose modules are not known.
 AdapterFit fitOf(const Checkpoint& adapter, const Checkpoint& base, const Monitor& monitor);
 
 } // namespace shardwright::lora

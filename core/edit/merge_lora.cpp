@@ -1,18 +1,15 @@
-#include "core/edit/adapter_fit.h"
 #include "core/edit/adapter_folder.h"
 #include "core/edit/lora_arithmetic.h"
-#include "core/edit/merge_by_class.h"
+#include "core/edit/lora_targets.h"
 #include "core/edit/merge_quantized.h"
 #include "core/edit/surgery.h"
 #include "core/model/config_keys.h"
 #include "core/model/identity.h"
 #include "core/model/key_roles.h"
 #include "core/model/lora_dialects.h"
-#include "core/model/module_finder.h"
 #include "core/model/peft.h"
 #include "core/model/tied_weights.h"
 #include "shardwright/base/text.h"
-#include "shardwright/base/units.h"
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/lora.h"
 #include "shardwright/edit/ties.h"
@@ -27,37 +24,8 @@
 namespace shardwright {
 namespace {
 
-constexpr const char* useTrainedModel = "Merge the adapter into the model that it was trained on.";
-
 /// The new tensors of one module, by the endings of their names.
 using MergedTensors = std::map<std::string, Tensor>;
-
-/// PEFT goes by the layer's class, whatever the adapter's config says. The shapes show the class, unless they are
-/// square.
-bool isStoredTransposed(const Checkpoint& base, const Tensor& weight, const lora::Module& module,
-                        const peft::MergeSettings& settings)
-{
-    Shape product = knownShape(*module.down);
-    product.front() = knownShape(*module.up).front();
-    const bool fitsAsIs = knownShape(weight) == product && !module.isEmbedding;
-    const bool fitsTransposed = product.size() == 2 && knownShape(weight) == Shape{product[1], product[0]};
-    const bool magnitudeFits = !module.magnitude || module.magnitude->elements() == product.front();
-    if ((!fitsAsIs && !fitsTransposed) || !magnitudeFits) {
-        throwUnfit(weight,
-                   fmt::format("It is {}, and the adapter's update for it is {}.", formatShape(knownShape(weight)),
-                               formatShape(product)),
-                   "Merge the adapter into the model that it was trained on, at the vocabulary size that it was "
-                   "trained with.");
-    }
-
-    if (fitsAsIs != fitsTransposed) {
-        return fitsTransposed;
-    }
-    if (modelTypeOf(base).empty()) {
-        return settings.saysTransposed();
-    }
-    return isConv1d(base, weight.name);
-}
 
 /// A whole tensor that the adapter brings, in the dtype and the shard that the model has for it.
 Tensor asReplacement(const Checkpoint& base, std::string name, const Tensor& brought)
@@ -83,11 +51,7 @@ Tensor& tensorToUpdate(MergedTensors& results, const Checkpoint& base, const std
     if (const auto replaced = results.find(ending); replaced != results.end()) {
         return replaced->second;
     }
-    const Tensor* own = base.find(module + "." + ending);
-    if (!own) {
-        throwUnfit(update, fmt::format("The model has no {}.{} to add it to.", module, ending), useTrainedModel);
-    }
-    return results.emplace(ending, *own).first->second;
+    return results.emplace(ending, lora::tensorFor(update, base, module + "." + ending)).first->second;
 }
 
 void addToWeight(Tensor& weight, const lora::Module& module, float scale, bool isTransposed)
@@ -100,9 +64,7 @@ void addToWeight(Tensor& weight, const lora::Module& module, float scale, bool i
 
 void addWhole(Tensor& tensor, const Tensor& update, float scale)
 {
-    if (tensor.shape != update.shape) {
-        throwUnfit(update, fmt::format("It does not have the shape of the model's {}.", tensor.name), useTrainedModel);
-    }
+    lora::requireSameShape(tensor, update);
     lora::requireFineSteps(tensor);
     if (tensor.data) {
         tensor.data = lora::sumOf(tensor.data, update.data, scale);
@@ -205,22 +167,15 @@ public:
     {
         requireAdapterValues(m_adapter);
         untieBeforeMerging(m_surgery, m_modules, m_settings, m_adapter.origin);
-        lookAtBase();
-        if (!m_surgery.quantizedWeights().empty()) {
-            std::vector<std::string> targets;
-            for (const auto& [name, module] : m_modules) {
-                targets.push_back(targetOf(name, module));
-            }
-            m_requantizer.prepare(targets);
-            lookAtBase();
-        }
+        prepareQuantized();
 
+        lora::Targets targets(m_surgery, m_settings);
         for (const auto& [name, module] : m_modules) {
-            mergeModule(name, module);
+            if (const std::optional<std::string> target = targets.place(name, m_modules, m_scale)) {
+                mergeInto(*target, name, module);
+            }
         }
-        if (m_loaded) {
-            m_loaded->finish();
-        }
+        targets.finish();
         m_requantizer.finish();
         m_surgery.breakTiesOfChanged();
         lora::leaveOutAdapterFiles(m_surgery);
@@ -228,76 +183,25 @@ public:
         warnIfAlphaIsUnknown();
     }
 
-    /// Tries each module, and goes on after those that fail.
-    lora::AdapterFit tryEach()
-    {
-        m_isTrial = true;
-        m_surgery.runFirst(*untieStep(true));
-        lookAtBase();
-        lora::AdapterFit fit{.modules = m_modules.size()};
-        for (const auto& [name, module] : m_modules) {
-            const std::span<const TensorPtr> stored = m_surgery.before().under(targetOf(name, module));
-            if (!stored.empty() && !stored.front()->shape) {
-                fit.hasComparedShapes = false;
-                continue;
-            }
-            try {
-                mergeModule(name, module);
-            } catch (const Error& error) {
-                rethrowUnlessDamage(error);
-                fit.misfits.push_back({name, module.anyTensor()->name, error.problem().cause});
-            }
-        }
-        return fit;
-    }
-
 private:
-    void lookAtBase()
+    void prepareQuantized()
     {
-        m_finder.emplace(m_surgery.before());
-        if (KnownClassPtr known = identify(m_surgery.before()).known) {
-            m_loaded.emplace(m_surgery, std::move(known), m_settings);
-        }
-    }
-
-    /// The model's name for the module. Empty if it has none.
-    std::string targetOf(const std::string& name, const lora::Module& module) const
-    {
-        if (m_loaded) {
-            if (std::string target = m_loaded->storedModuleOf(name, module); !target.empty()) {
-                return target;
-            }
-        }
-        return m_finder->find(name);
-    }
-
-    void mergeModule(const std::string& name, const lora::Module& module)
-    {
-        if (m_loaded && module.differences.empty() && m_loaded->take(name, m_modules, m_scale)) {
+        if (m_surgery.quantizedWeights().empty()) {
             return;
         }
-        if (module.down && !m_loaded && m_settings.targetsParameters()) {
-            throwUnfit(*module.down,
-                       "The adapter uses target_parameters, which only a known class tells apart. " +
-                           identify(m_surgery.before()).whyUnknown,
-                       "Merge it with PEFT.");
+        const lora::Targets targets(m_surgery, m_settings);
+        std::vector<std::string> names;
+        for (const auto& [name, module] : m_modules) {
+            names.push_back(targets.find(name, module));
         }
-        std::string target = targetOf(name, module);
-        if (target.empty() && !module.down && module.differences.empty()) {
-            target = name; // Whole tensors may be for a module that the model does not have yet, such as a classifier.
-        }
-        if (target.empty()) {
-            throwUnfit(*module.anyTensor(), fmt::format("The model has no module {} for it.", name),
-                       "Merge the adapter into the model that it was trained on, or rename its keys to fit.");
-        }
-        mergeInto(target, name, module);
+        m_requantizer.prepare(names);
     }
 
     /// The tensors that the merge starts from. A quantized weight that gets an update is there as F32.
     MergedTensors startOf(const std::string& target, const lora::Module& module, const QuantizedWeight* quantized)
     {
         const Checkpoint& base = m_surgery.before();
-        if (module.replacements.contains(roles::weightEnding) && !m_isTrial) {
+        if (module.replacements.contains(roles::weightEnding)) {
             m_surgery.requirePlain(base.under(target), "replaced");
         }
         MergedTensors results;
@@ -319,10 +223,7 @@ private:
         MergedTensors results = startOf(target, module, quantized);
         if (module.down) {
             Tensor& weight = tensorToUpdate(results, base, target, roles::weightEnding, *module.down);
-            const bool isTransposed = isStoredTransposed(base, weight, module, m_settings);
-            if (m_isTrial) {
-                return;
-            }
+            const bool isTransposed = lora::isStoredTransposed(base, weight, module, m_settings);
             const auto scale = static_cast<float>(m_scale * m_settings.scaleOf(name, module));
             addToWeight(weight, module, scale, isTransposed);
             if (module.upBias) {
@@ -335,28 +236,10 @@ private:
                      static_cast<float>(m_scale));
         }
 
-        if (m_isTrial) {
-            requireShapesOfModel(results);
-            return;
-        }
         if (quantized) {
             m_requantizer.store(*quantized, results.extract(roles::weightEnding).mapped().data);
         }
         storeMerged(m_surgery, module, std::move(results));
-    }
-
-    /// A merge takes a replacement of any shape, and a loader does not.
-    void requireShapesOfModel(const MergedTensors& results) const
-    {
-        for (const auto& [ending, result] : results) {
-            const Tensor* own = m_surgery.before().find(result.name);
-            if (own && own->shape != result.shape && !m_surgery.weightOf(*own)) {
-                throwUnfit(*own,
-                           fmt::format("It is {} in the model, and {} in the adapter.", formatShape(knownShape(*own)),
-                                       formatShape(knownShape(result))),
-                           useTrainedModel);
-            }
-        }
     }
 
     /// In the other dialects, a module without an alpha is meant to have the strength one.
@@ -378,11 +261,7 @@ private:
     double m_scale;
     peft::MergeSettings m_settings;
     std::map<std::string, lora::Module> m_modules;
-    std::optional<lora::ModuleFinder> m_finder;
-    std::optional<lora::LoadedModel> m_loaded;
     lora::Requantizer m_requantizer;
-    /// Only the shapes are compared, and nothing is recorded.
-    bool m_isTrial = false;
 };
 
 void mergeLora(Surgery& surgery, const Path& path, double scale)
@@ -405,23 +284,6 @@ StepPtr makeMergeLora(const StepFields& fields)
 }
 
 } // namespace
-
-lora::AdapterFit lora::fitOf(const Checkpoint& adapter, const Checkpoint& base, const Monitor& monitor)
-{
-    Surgery trial(base, /*isOptional=*/false, monitor);
-    return LoraMerger(trial, adapter, 1).tryEach();
-}
-
-std::string lora::AdapterFit::headline(const Checkpoint& base) const
-{
-    const std::string all = countOf(modules, "module");
-    if (!misfits.empty()) {
-        return fmt::format("{} has no fitting place for {} of the adapter's {}.", base.name,
-                           groupDigits(misfits.size()), all);
-    }
-    return fmt::format("{} has a place of the right {} for each of the adapter's {}.", base.name,
-                       hasComparedShapes ? "name and shape" : "name", all);
-}
 
 const StepType& mergeLoraType()
 {

@@ -1,0 +1,98 @@
+#include "core/edit/adapter_fit.h"
+
+#include "core/edit/lora_targets.h"
+#include "core/edit/merge_quantized.h"
+#include "core/model/key_roles.h"
+#include "shardwright/base/units.h"
+#include "shardwright/edit/ties.h"
+
+#include <fmt/format.h>
+
+namespace shardwright::lora {
+namespace {
+
+class Fitting {
+public:
+    Fitting(Surgery& trial, const peft::MergeSettings& settings) : m_trial(trial), m_settings(settings) {}
+
+    void requireFit(const std::string& target, const Module& module)
+    {
+        // A merge takes a replacement of any shape, and a loader does not.
+        for (const auto& [ending, brought] : module.replacements) {
+            const Tensor* own = m_trial.before().find(fmt::format("{}.{}", target, ending));
+            if (own && own->shape != brought->shape && !m_trial.weightOf(*own)) {
+                throwUnfit(*own,
+                           fmt::format("It is {} in the model, and {} in the adapter.", formatShape(knownShape(*own)),
+                                       formatShape(knownShape(*brought))),
+                           useTrainedModel);
+            }
+        }
+        if (module.down) {
+            const Tensor weight = updatedBy(*module.down, target, roles::weightEnding, module);
+            isStoredTransposed(m_trial.before(), weight, module, m_settings);
+        }
+        for (const auto& [ending, difference] : module.differences) {
+            requireSameShape(updatedBy(*difference, target, ending, module), *difference);
+        }
+    }
+
+private:
+    /// With the shape that it has in memory, and without values.
+    Tensor updatedBy(const Tensor& update, const std::string& target, const std::string& ending, const Module& module)
+    {
+        const std::string name = fmt::format("{}.{}", target, ending);
+        if (const auto brought = module.replacements.find(ending); brought != module.replacements.end()) {
+            return {.name = name, .shape = brought->second->shape};
+        }
+        const QuantizedWeight* quantized = Requantizer(m_trial).weightOf(target);
+        if (quantized && ending == roles::weightEnding) {
+            return {.name = name, .shape = quantized->shape};
+        }
+        return tensorFor(update, m_trial.before(), name);
+    }
+
+    Surgery& m_trial;
+    const peft::MergeSettings& m_settings;
+};
+
+} // namespace
+
+AdapterFit fitOf(const Checkpoint& adapter, const Checkpoint& base, const Monitor& monitor)
+{
+    const peft::MergeSettings settings(adapter);
+    const std::map<std::string, Module> modules = modulesOf(adapter);
+    Surgery trial(base, /*isOptional=*/false, monitor);
+    trial.runFirst(*untieStep(true));
+    Targets targets(trial, settings);
+
+    AdapterFit fit{.modules = modules.size()};
+    for (const auto& [name, module] : modules) {
+        const std::span<const TensorPtr> stored = trial.before().under(targets.find(name, module));
+        if (!stored.empty() && !stored.front()->shape) {
+            fit.hasComparedShapes = false;
+            continue;
+        }
+        try {
+            if (const std::optional<std::string> target = targets.place(name, modules, 1)) {
+                Fitting(trial, settings).requireFit(*target, module);
+            }
+        } catch (const Error& error) {
+            rethrowUnlessDamage(error);
+            fit.misfits.push_back({name, module.anyTensor()->name, error.problem().cause});
+        }
+    }
+    return fit;
+}
+
+std::string AdapterFit::headline(const Checkpoint& base) const
+{
+    const std::string all = countOf(modules, "module");
+    if (!misfits.empty()) {
+        return fmt::format("{} has no fitting place for {} of the adapter's {}.", base.name,
+                           groupDigits(misfits.size()), all);
+    }
+    return fmt::format("{} has a place of the right {} for each of the adapter's {}.", base.name,
+                       hasComparedShapes ? "name and shape" : "name", all);
+}
+
+} // namespace shardwright::lora
