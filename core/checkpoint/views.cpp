@@ -164,6 +164,18 @@ void readThroughBands(const DataPtr& data, const Tile& tile, std::span<std::byte
     }
 }
 
+/// The axes whose size is not 1.
+std::vector<std::size_t> longAxesOf(const Shape& shape)
+{
+    std::vector<std::size_t> axes;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis] != 1) {
+            axes.push_back(axis);
+        }
+    }
+    return axes;
+}
+
 } // namespace
 
 DataPtr generatedData(DType dtype, Shape shape, TileReader read)
@@ -201,6 +213,24 @@ DataPtr indexedData(DataPtr data, std::uint64_t index)
         tile.extent.insert(tile.extent.begin(), 1);
         data->read(tile, out);
     });
+}
+
+DataPtr dataWithUnitAxes(DataPtr data, Shape shape)
+{
+    const DType dtype = data->dtype();
+    if (const std::optional<ByteRange> range = data->plainRange()) {
+        return plainData(dtype, std::move(shape), range->source, range->offset);
+    }
+    auto read = [from = longAxesOf(shape), to = longAxesOf(data->shape()), data](const Tile& tile,
+                                                                                 std::span<std::byte> out) {
+        Tile stored = wholeTile(data->shape());
+        for (std::size_t i = 0; i < from.size(); ++i) {
+            stored.start[to[i]] = tile.start[from[i]];
+            stored.extent[to[i]] = tile.extent[from[i]];
+        }
+        data->read(stored, out);
+    };
+    return generatedData(dtype, std::move(shape), std::move(read));
 }
 
 DataPtr stackedData(std::vector<DataPtr> parts)

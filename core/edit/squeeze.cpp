@@ -28,25 +28,13 @@ Shape withoutAxes(const Shape& shape, const AxisSet& axes)
     return result;
 }
 
-/// `axes` are positions in the result, and each gets this value.
-Shape withAxes(Shape shape, const AxisSet& axes, std::uint64_t value)
+/// `axes` are positions in the result.
+Shape withUnitAxes(Shape shape, const AxisSet& axes)
 {
     for (const std::uint64_t axis : axes) {
-        shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis), value);
+        shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis), 1);
     }
     return shape;
-}
-
-DataPtr dataWithUnitAxes(const DataPtr& data, const Shape& shape, const AxisSet& removed, const AxisSet& added)
-{
-    if (const std::optional<ByteRange> range = data->plainRange()) {
-        return plainData(data->dtype(), shape, range->source, range->offset);
-    }
-    return generatedData(data->dtype(), shape, [data, removed, added](const Tile& tile, std::span<std::byte> out) {
-        const Tile stored{.start = withAxes(withoutAxes(tile.start, added), removed, 0),
-                          .extent = withAxes(withoutAxes(tile.extent, added), removed, 1)};
-        data->read(stored, out);
-    });
 }
 
 void requireUnitAxes(const Tensor& tensor, const AxisSet& axes)
@@ -84,9 +72,9 @@ void changeUnitAxes(Surgery& surgery, std::span<const std::string> match, const 
         if (tensor->shape) {
             requireUnitAxes(*tensor, removed);
             requireRoomForAxes(*tensor, added);
-            shape = withAxes(withoutAxes(*tensor->shape, removed), added, 1);
+            shape = withUnitAxes(withoutAxes(*tensor->shape, removed), added);
         }
-        const auto makeData = [&] { return dataWithUnitAxes(tensor->data, *shape, removed, added); };
+        const auto makeData = [&] { return dataWithUnitAxes(tensor->data, *shape); };
         surgery.change(tensor, reshaped(*tensor, tensor->name, shape, makeData));
     }
 }

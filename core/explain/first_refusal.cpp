@@ -116,13 +116,9 @@ std::optional<Cause> findMetasNames(const LoaderLog& log, const Checkpoint& chec
     if (!llama_cpp::hasMetaLayout(checkpoint) || !log.loader.rewritesNames) {
         return std::nullopt;
     }
-    return Cause{.id = cause_ids::wrongFormat,
-                 .message = "The weights have the layout of Meta's or Mistral's own code, and the loader wants "
-                            "transformers'.",
-                 .remedy =
-                     "Convert them here, which needs their params.json. Renaming is not enough, since the rows of "
-                     "q and k have another order.",
-                 .furtherStep = "to-transformers"};
+    Cause cause;
+    settleAsMetaLayout(cause);
+    return cause;
 }
 
 /// transformers passes over such a tower, and a serving loader does not.
@@ -199,6 +195,15 @@ std::optional<Cause> findKeyInOtherFile(const LoaderLog& log, const Checkpoint& 
 }
 
 } // namespace
+
+void settleAsMetaLayout(Cause& cause)
+{
+    cause.id = cause_ids::wrongFormat;
+    cause.message = "The weights have the layout of Meta's or Mistral's own code, and the loader wants transformers'.";
+    cause.remedy = "Convert them here, which needs their params.json, or download the model's version for "
+                   "transformers. Renaming is not enough, since the rows of q and k have another order.";
+    cause.furtherStep = "to-transformers";
+}
 
 Suggestion suggestRemovingPrefix(const std::string& prefix, std::string reason)
 {

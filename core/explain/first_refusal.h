@@ -8,6 +8,9 @@ namespace shardwright::logs {
 /// shows a plainer reason. Nothing if it does not.
 std::optional<Cause> causeBehindOtherArchitecture(const LoaderLog& log, const Checkpoint& checkpoint);
 
+/// Leaves the evidence as it is.
+void settleAsMetaLayout(Cause& cause);
+
 Suggestion suggestRemovingPrefix(const std::string& prefix, std::string reason);
 
 /// Renames the parts of a vision model to what they were before transformers 4.52. Nothing if no rule is known.

@@ -1,5 +1,6 @@
 #include "core/edit/weights_only.h"
 #include "core/explain/causes.h"
+#include "core/explain/first_refusal.h"
 #include "core/explain/inquiries.h"
 #include "core/formats/container.h"
 #include "core/llama_cpp/meta_layout.h"
@@ -269,10 +270,7 @@ Outcome loneFile(const Case& about, Cause& cause)
         return fileName(about, cause);
     }
     if (llama_cpp::hasMetaLayout(checkpoint) && checkpoint.config("params.json") && !checkpoint.config()) {
-        settleAs(cause, cause_ids::wrongFormat,
-                 "The folder has the layout of Meta's or Mistral's own code, and the loader wants transformers'.",
-                 "Convert it here, or download the model's version for transformers.");
-        cause.furtherStep = "to-transformers";
+        settleAsMetaLayout(cause);
         return Outcome::Settled;
     }
     if (!checkpoint.components.empty()) {

@@ -10,6 +10,9 @@ DataPtr slicedData(DataPtr data, Tile part);
 /// One index of the first axis, without that axis.
 DataPtr indexedData(DataPtr data, std::uint64_t index);
 
+/// The same values in a shape that differs only by axes of size 1.
+DataPtr dataWithUnitAxes(DataPtr data, Shape shape);
+
 /// Tensors of one dtype and shape, along a new first axis.
 DataPtr stackedData(std::vector<DataPtr> parts);
 
