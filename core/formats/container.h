@@ -35,6 +35,8 @@ struct Container {
         bool holdsOneTensor = false;
         /// The metadata entry whose items name the files beside it that hold some of its tensors' bytes.
         std::string_view dataFilesEntry;
+        /// Holds the files that were found by their names against what they say of their set. Null if they say nothing.
+        void (*checkParts)(Checkpoint& opened) = nullptr;
     };
 
     using OpenFolder = std::function<Checkpoint(const Path&)>;

@@ -1,5 +1,6 @@
 #include "core/open/shard_sets.h"
 
+#include "core/formats/container.h"
 #include "core/open/candidates.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
@@ -184,6 +185,9 @@ Checkpoint readUnindexed(const Path& folder, const std::string& file, const Moni
 {
     const std::vector<std::string> files = numberedLike(file);
     Checkpoint checkpoint = readShards(folder, files, monitor);
+    if (const auto checkParts = containerOf(checkpoint).file.checkParts) {
+        checkParts(checkpoint);
+    }
     if (const auto name = WeightsName::parse(file); name && name->shardCount > 0 && name->isStandard()) {
         checkpoint.findings.push_back(staleIndex("The shards have no index, so transformers does not find them.",
                                                  name->family() + ".index.json"));

@@ -58,7 +58,7 @@ std::vector<std::string> warningsOfSaving(const Checkpoint& checkpoint)
 {
     std::vector<std::string> warnings = loaderWarnings(checkpoint);
     for (const Finding& finding : checkpoint.findings) {
-        if (finding.id == "partial-checkpoint" || finding.id == "unlisted-constants") {
+        if (finding.id == "partial-checkpoint" || finding.id == "unlisted-constants" || finding.id == "stray-bytes") {
             warnings.push_back(fmt::format("{}: {}", finding.file, finding.message));
         }
     }

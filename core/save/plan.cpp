@@ -27,6 +27,9 @@ namespace {
         if (explainsDamage && shard.state == ShardState::Damaged) {
             problem.cause = "The file is damaged, so it cannot be saved from. " + finding.message;
             problem.remedy = finding.remedy;
+        } else if (explainsDamage && !shard.isListed) {
+            problem.cause = "The model cannot be saved without it. " + finding.message;
+            problem.remedy = finding.remedy;
         }
     }
     throw Error(problem);

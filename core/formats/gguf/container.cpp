@@ -1,4 +1,5 @@
 #include "core/formats/gguf/gguf.h"
+#include "core/formats/gguf/split.h"
 #include "core/formats/gguf/types.h"
 #include "core/formats/writer.h"
 #include "shardwright/base/text.h"
@@ -9,7 +10,7 @@
 namespace shardwright::gguf {
 namespace {
 
-/// Each part of a split model is a whole GGUF file, and only the first has the model's metadata.
+/// Of the parts of a split model, only the first has the model's metadata.
 std::vector<MetadataEntry> metadataOfPart(const Checkpoint& saved, std::uint32_t shard, bool wasSplit)
 {
     const bool isSplit = saved.shards.size() > 1;
@@ -21,9 +22,9 @@ std::vector<MetadataEntry> metadataOfPart(const Checkpoint& saved, std::uint32_t
         std::erase_if(metadata, [](const MetadataEntry& entry) { return entry.key.starts_with("split."); });
     }
     if (isSplit) {
-        metadata.push_back({"split.no", std::to_string(shard), "u16"});
-        metadata.push_back({"split.count", std::to_string(saved.shards.size()), "u16"});
-        metadata.push_back({"split.tensors.count", std::to_string(saved.tensors.size()), "i32"});
+        metadata.push_back({partNumberKey, std::to_string(shard), "u16"});
+        metadata.push_back({partCountKey, std::to_string(saved.shards.size()), "u16"});
+        metadata.push_back({allTensorsKey, std::to_string(saved.tensors.size()), "i32"});
     }
     return metadata;
 }
@@ -62,7 +63,8 @@ public:
 
     FileLayout layOutShard(const ShardToWrite& shard) const override
     {
-        const bool wasSplit = shard.saving.source.shards.size() > 1;
+        const Checkpoint& source = shard.saving.source;
+        const bool wasSplit = source.shards.size() > 1 || declaredParts(source.metadata) > 1;
         return layOut(shard.tensors, metadataOfPart(shard.saving.arrangement.checkpoint, shard.number, wasSplit));
     }
 
@@ -161,8 +163,12 @@ const Container& container()
     static const Container described{
         .id = "gguf",
         .title = "GGUF",
-        .file =
-            {.extensions = {".gguf"}, .probe = probe, .read = read, .isLoadedByName = true, .holdsOnlyModels = true},
+        .file = {.extensions = {".gguf"},
+                 .probe = probe,
+                 .read = read,
+                 .isLoadedByName = true,
+                 .holdsOnlyModels = true,
+                 .checkParts = checkParts},
         .runtime = Runtime::LlamaCpp,
         .hasBlockTypes = true,
         .writer = &writer,

@@ -48,11 +48,17 @@ std::string arraySummary(const std::vector<std::string>& items)
 /// Reads the header from front to back: the counts, the metadata, and a record for each tensor.
 class GgufReader {
 public:
-    explicit GgufReader(const SourcePtr& source) : m_source(source), m_input(wholeOf(source)) {}
+    GgufReader(const SourcePtr& source, std::uint64_t start)
+        : m_source(source), m_start(start), m_end(source->size()), m_input({source, start, source->size() - start})
+    {
+    }
+
+    std::uint64_t end() const { return m_end; }
+    std::uint64_t paddedEnd() const { return m_start + padded(m_end - m_start); }
 
     FileContents read()
     {
-        m_input.skip(4); // The probe has seen the magic.
+        m_input.skip(magic.size());
         // Versions are small, so a large one is the only sign of the other byte order.
         constexpr std::uint64_t largestVersion = 0xFFFF;
         const std::string stored(m_input.take(4));
@@ -174,9 +180,11 @@ private:
         return number(8);
     }
 
+    std::uint64_t padded(std::uint64_t bytes) const { return (bytes + m_alignment - 1) / m_alignment * m_alignment; }
+
     void placeTensors(std::span<const std::uint64_t> offsets)
     {
-        const std::uint64_t dataStart = (m_input.position() + m_alignment - 1) / m_alignment * m_alignment;
+        const std::uint64_t dataStart = m_start + padded(m_input.position());
         std::vector<std::string> malformed;
         std::vector<std::string> unread;
         std::uint64_t end = 0;
@@ -215,6 +223,8 @@ private:
         }
         if (end > m_source->size()) {
             markTruncated(m_contents, m_source->size(), end);
+        } else if (malformed.empty() && unread.empty()) {
+            m_end = std::max(end, dataStart);
         }
         if (!unread.empty()) {
             m_contents.findings.push_back(unreadTensorsFinding(
@@ -223,6 +233,8 @@ private:
     }
 
     const SourcePtr& m_source;
+    std::uint64_t m_start;
+    std::uint64_t m_end;
     ByteReader m_input;
     FileContents m_contents;
     bool m_bigEndian = false;
@@ -234,12 +246,14 @@ private:
 
 bool probe(std::string_view head)
 {
-    return head.starts_with("GGUF") && !looksLikeText(head);
+    return head.starts_with(magic) && !looksLikeText(head);
 }
 
-FileContents read(const SourcePtr& source)
+Part readPartAt(const SourcePtr& source, std::uint64_t start)
 {
-    return GgufReader(source).read();
+    GgufReader reader(source, start);
+    FileContents contents = reader.read();
+    return {std::move(contents), reader.end(), reader.paddedEnd()};
 }
 
 } // namespace shardwright::gguf

@@ -1,6 +1,7 @@
 #include "core/quant/gguf/importance.h"
 
 #include "core/formats/gguf/gguf.h"
+#include "core/formats/gguf/split.h"
 #include "shardwright/base/byte_reader.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/limits.h"
