@@ -55,7 +55,8 @@ Action mergeLoraCommand(Arguments& arguments)
 {
     auto command = std::make_shared<StepCommand>();
     arguments.path(command->path);
-    arguments.positional("ADAPTER", command->typed["adapter"], "A LoRA of PEFT, diffusers, kohya or ComfyUI");
+    arguments.positional("ADAPTER", command->typed["adapter"],
+                         "A LoRA of PEFT, diffusers, kohya, ComfyUI, mlx-lm or llama.cpp");
     arguments.option("--scale", "FACTOR", command->typed["scale"], "Multiplies the adapter's strength");
     command->writing.declare(arguments);
     return [command](Console& console) { return command->run(console, "merge-lora"); };

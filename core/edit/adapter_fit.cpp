@@ -1,10 +1,12 @@
 #include "core/edit/adapter_fit.h"
 
+#include "core/edit/foreign_adapters.h"
 #include "core/edit/lora_targets.h"
 #include "core/edit/merge_quantized.h"
 #include "core/model/key_roles.h"
 #include "shardwright/base/units.h"
 #include "shardwright/edit/ties.h"
+#include "shardwright/open/open.h"
 
 #include <fmt/format.h>
 
@@ -42,11 +44,11 @@ private:
     {
         const std::string name = fmt::format("{}.{}", target, ending);
         if (const auto brought = module.replacements.find(ending); brought != module.replacements.end()) {
-            return {.name = name, .shape = brought->second->shape};
+            return {.name = name, .dtype = brought->second->dtype, .shape = brought->second->shape};
         }
         const QuantizedWeight* quantized = Requantizer(m_trial).weightOf(target);
         if (quantized && ending == roles::weightEnding) {
-            return {.name = name, .shape = quantized->shape};
+            return {.name = name, .dtype = DType::named("F32"), .shape = quantized->shape};
         }
         return tensorFor(update, m_trial.before(), name);
     }
@@ -59,8 +61,9 @@ private:
 
 AdapterFit fitOf(const Checkpoint& adapter, const Checkpoint& base, const Monitor& monitor)
 {
-    const peft::MergeSettings settings(adapter);
-    const std::map<std::string, Module> modules = modulesOf(adapter);
+    const Checkpoint respelled = inPeftLayout(adapter, base, monitor);
+    const peft::MergeSettings settings(respelled);
+    const std::map<std::string, Module> modules = modulesOf(respelled);
     Surgery trial(base, /*isOptional=*/false, monitor);
     trial.runFirst(*untieStep(true));
     Targets targets(trial, settings);
@@ -82,6 +85,20 @@ AdapterFit fitOf(const Checkpoint& adapter, const Checkpoint& base, const Monito
         }
     }
     return fit;
+}
+
+AdapterFit fitOfFile(const Path& adapter, const Checkpoint& base)
+{
+    const CheckpointPtr opened = openCheckpoint(adapter);
+    for (const Finding& finding : opened->findings) {
+        if (finding.severity == Severity::Error) {
+            throw Error({.code = ErrorCode::BadInput,
+                         .cause = finding.message,
+                         .file = finding.file,
+                         .remedy = finding.remedy});
+        }
+    }
+    return fitOf(*opened, base, Monitor::current());
 }
 
 std::string AdapterFit::headline(const Checkpoint& base) const

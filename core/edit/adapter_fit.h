@@ -29,4 +29,7 @@ struct AdapterFit {
 /// Reads no weights. Throws for an adapter of a kind whose modules are not known.
 AdapterFit fitOf(const Checkpoint& adapter, const Checkpoint& base, const Monitor& monitor);
 
+/// The same for an adapter that is still to be opened. It also throws if that is damaged.
+AdapterFit fitOfFile(const Path& adapter, const Checkpoint& base);
+
 } // namespace shardwright::lora

@@ -1,15 +1,19 @@
 // From any dialect of LoRA to any other, at the same strength.
 
 #include "core/edit/adapter_folder.h"
+#include "core/edit/foreign_adapters.h"
 #include "core/edit/surgery.h"
 #include "core/model/adapter_keys.h"
+#include "core/model/identity.h"
 #include "core/model/key_roles.h"
 #include "core/model/lora_dialects.h"
+#include "core/model/mlx_adapter.h"
 #include "core/model/module_finder.h"
 #include "core/model/peft.h"
 #include "shardwright/base/text.h"
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/lora.h"
+#include "shardwright/keys/key.h"
 #include "shardwright/numeric/values.h"
 #include "shardwright/open/open.h"
 
@@ -69,6 +73,7 @@ public:
             m_base = openCheckpoint(basePath, surgery.monitor());
             requireReadable(*m_base);
             m_finder.emplace(*m_base);
+            m_baseClass = identify(*m_base).known;
         }
     }
 
@@ -87,6 +92,24 @@ public:
     }
 
 private:
+    /// PEFT looks for a module in the model as it is loaded, where transformers may have given it another name.
+    std::string nameInMemory(const std::string& stored)
+    {
+        if (!m_baseClass) {
+            return stored;
+        }
+        const std::string weight = roles::weightOf(stored);
+        const Place place = m_baseClass->placeOf(weight);
+        if (!place.parameter || place.parameter->name == weight) {
+            return stored;
+        }
+        if (roles::isRouter(weight) || (place.slot && place.slot->converter)) {
+            m_hasRebuiltModules = true;
+            return stored;
+        }
+        return std::string(parentKey(place.parameter->name));
+    }
+
     lora::Target targetOf(const std::string& name, const lora::Module& module)
     {
         constexpr const char* remedy =
@@ -109,6 +132,9 @@ private:
         }
 
         lora::Target target = lora::targetOf(m_surgery.before(), name, m_base.get(), found);
+        if (m_dialect == Dialect::Peft && target.component.empty()) {
+            target.module = nameInMemory(target.module);
+        }
         if (m_dialect != Dialect::Peft && target.component.empty()) {
             throwUnfit(culprit, "It is not known which model of a diffusion pipeline it is for.",
                        "Name the pipeline's folder as the base.");
@@ -176,6 +202,11 @@ private:
         m_surgery.putConfig(config);
         m_surgery.note(fmt::format("{} is new, with rank {} and alpha {}. Save to a folder to keep it.", config.file(),
                                    usual.rank, usual.alpha));
+        if (m_hasRebuiltModules) {
+            m_surgery.warn(
+                "Some of its modules, such as routers or experts, are no Linears in transformers 5. They are "
+                "named as in version 4, and PEFT may leave them out in 5. Merging the adapter loses nothing.");
+        }
     }
 
     void declareForOthers()
@@ -197,17 +228,36 @@ private:
     peft::MergeSettings m_settings;
     CheckpointPtr m_base;
     std::optional<lora::ModuleFinder> m_finder;
+    /// Null if there is no base, or its class is not known.
+    KnownClassPtr m_baseClass;
     /// By component, and then by module.
     std::map<std::string, std::map<std::string, peft::Target>> m_targets;
     std::set<std::uint64_t> m_ranks;
     std::optional<double> m_sharedAlpha;
     bool m_hasConv1d = false;
     bool m_hasScaledFactors = false;
+    bool m_hasRebuiltModules = false;
 };
+
+/// mlx-lm names a plain language model's layers as transformers does, and many others in its own way.
+void warnOfUnusualNames(Surgery& surgery)
+{
+    const Checkpoint& adapter = surgery.before();
+    if (adapter.under(std::string(peft::rootPrefix) + "model.layers").size() < adapter.tensors.size()) {
+        surgery.warn(
+            "Its modules keep mlx-lm's names, which PEFT may not find. Name the base model to get the right ones.");
+    }
+}
 
 void convertDialect(Surgery& surgery, Dialect dialect, const Path& base)
 {
-    if (dialect == Dialect::Peft && surgery.config(peft::configFile)) {
+    if (mlx_adapter::isOne(surgery.before())) {
+        lora::respellIfOfMlx(surgery);
+        if (dialect == Dialect::Peft && base.empty()) {
+            warnOfUnusualNames(surgery);
+            return;
+        }
+    } else if (dialect == Dialect::Peft && surgery.config(peft::configFile)) {
         throwNothingToDo("It has an adapter_config.json, so it is in PEFT's dialect already.",
                          "There is no need for this step.");
     }

@@ -1,4 +1,5 @@
 #include "core/edit/adapter_folder.h"
+#include "core/edit/foreign_adapters.h"
 #include "core/edit/lora_arithmetic.h"
 #include "core/edit/lora_targets.h"
 #include "core/edit/merge_quantized.h"
@@ -269,7 +270,8 @@ void mergeLora(Surgery& surgery, const Path& path, double scale)
     const CheckpointPtr adapter = openCheckpoint(path, surgery.monitor());
     requireReadable(*adapter);
     requireWholeSource(surgery, *adapter);
-    LoraMerger(surgery, *adapter, scale).merge();
+    const Checkpoint respelled = lora::inPeftLayout(*adapter, surgery.before(), surgery.monitor());
+    LoraMerger(surgery, respelled, scale).merge();
 }
 
 StepPtr makeMergeLora(const StepFields& fields)
@@ -290,8 +292,8 @@ const StepType& mergeLoraType()
     static const StepType type{
         .op = "merge-lora",
         .title = "Merge a &LoRA",
-        .remark = "The open checkpoint is the base model. The adapter may be PEFT's, diffusers', kohya's or ComfyUI's. "
-                  "Quantized weights are decoded, merged and quantized again.",
+        .remark = "The open checkpoint is the base model. The adapter may be PEFT's, diffusers', kohya's, ComfyUI's, "
+                  "mlx-lm's or llama.cpp's. Quantized weights are decoded, merged and quantized again.",
         .group = StepGroup::Adapters,
         .fields =
             {

@@ -1,6 +1,7 @@
 #include "core/checkpoint/tensor_errors.h"
 #include "core/edit/declarations.h"
 #include "core/edit/float_types.h"
+#include "core/edit/foreign_adapters.h"
 #include "core/edit/gguf_steps.h"
 #include "core/edit/overflows.h"
 #include "core/formats/gguf/gguf.h"
@@ -14,6 +15,7 @@
 #include "shardwright/base/text.h"
 #include "shardwright/checkpoint/tiling.h"
 #include "shardwright/edit/ties.h"
+#include "shardwright/formats/file_names.h"
 #include "shardwright/numeric/values.h"
 #include "shardwright/open/open.h"
 
@@ -108,6 +110,7 @@ llama_cpp::Translation translateAdapter(Surgery& surgery, const GgufOptions& opt
              .file = surgery.before().origin.string(),
              .remedy = "Give that as the base: its folder, its config.json, hf://owner/repo, or its GGUF file."});
     }
+    lora::respellIfOfMlx(surgery);
     return llama_cpp::adapterToGguf(surgery.before(), *openCheckpoint(options.base, surgery.monitor()));
 }
 
@@ -148,6 +151,11 @@ llama_cpp::Translation translateModel(Surgery& surgery)
         surgery.warn("GGUF cannot hold the scheme of its weights, so they are decoded, and keep the error of that "
                      "scheme. Start from the plain model if you have it.");
         surgery.runFirst(*dequantizeStep());
+    }
+    if (std::ranges::any_of(surgery.before().sideFiles, isAdapterFile)) {
+        surgery.warn(
+            "transformers applies the adapter in this folder, and the GGUF has the model without it. Merge the "
+            "adapter first, or convert it too.");
     }
     dropCopyOfEmbedding(surgery);
     return llama_cpp::modelToGguf(surgery.before());

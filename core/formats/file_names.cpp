@@ -43,7 +43,7 @@ std::string withVariant(std::string start, const std::string& variant)
 
 bool isStandardStem(std::string_view stem)
 {
-    static const RE2 standard("model|pytorch_model|adapter_model|diffusion_pytorch_model|consolidated");
+    static const RE2 standard("model|pytorch_model|adapter_model|adapters|diffusion_pytorch_model|consolidated");
     return nameMatches(stem, standard);
 }
 

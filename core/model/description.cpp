@@ -4,6 +4,7 @@
 #include "core/model/adapter_keys.h"
 #include "core/model/key_roles.h"
 #include "core/model/lora_dialects.h"
+#include "core/model/mlx_adapter.h"
 #include "core/model/peft.h"
 #include "shardwright/base/text.h"
 #include "shardwright/keys/key.h"
@@ -59,6 +60,25 @@ void addRankAndAlpha(Adapter& adapter, const Checkpoint& checkpoint)
     }
 }
 
+Adapter describeMlxAdapter(const Checkpoint& checkpoint)
+{
+    Adapter adapter{.type = "LORA", .dialect = std::string(mlx_adapter::title)};
+    for (const TensorPtr& tensor : checkpoint.tensors) {
+        if (const std::optional<std::uint64_t> rank = mlx_adapter::rankOf(*tensor)) {
+            adapter.rank = static_cast<std::int64_t>(*rank);
+            break;
+        }
+    }
+    if (const Config* config = checkpoint.config(peft::configFile)) {
+        adapter.baseModel = config->string("model").value_or("");
+        const std::optional<double> scale = config->number(mlx_adapter::scaleKey);
+        if (scale && adapter.rank) {
+            adapter.alpha = *scale * static_cast<double>(*adapter.rank);
+        }
+    }
+    return adapter;
+}
+
 } // namespace
 
 bool holdsMostlyAdapter(const Checkpoint& checkpoint)
@@ -80,6 +100,9 @@ std::optional<Adapter> adapterOf(const Checkpoint& checkpoint)
 {
     if (std::optional<Adapter> declared = declaredAdapter(checkpoint)) {
         return declared;
+    }
+    if (mlx_adapter::isOne(checkpoint)) {
+        return describeMlxAdapter(checkpoint);
     }
     // Most checkpoints are no adapters, which a few of their tensors show.
     const std::vector<TensorPtr>& tensors = checkpoint.tensors;

@@ -167,7 +167,7 @@ std::string ModuleFinder::findIn(const Modules& modules, const std::string& flat
         {"unet_", {"", denoiser}},
         {"transformer_", {""}},
         {"text_encoder_", {"", encoderOfSd1, encoderOfSdxl}},
-        {"model_", {""}},
+        {"model_", {"", "transformer_"}},
         // transformers 5 has CLIP's text model without the wrapper that files of pipelines still have.
         {"encoder_layers_", {"cond_stage_model_transformer_text_model_encoder_layers_"}},
     };

@@ -97,6 +97,11 @@ std::string upKey(std::string_view module)
     return fmt::format("{}{}.lora_B.weight", rootPrefix, module);
 }
 
+std::string magnitudeKey(std::string_view module)
+{
+    return fmt::format("{}{}.lora_magnitude_vector", rootPrefix, module);
+}
+
 std::string wholeKey(std::string_view module, std::string_view ending)
 {
     return fmt::format("{}{}.{}", rootPrefix, module, ending);
@@ -167,6 +172,9 @@ NewConfig makeConfig(const std::map<std::string, Target>& targets, bool areTrans
     }
     if (wholes.hasBiases) {
         config["bias"] = "lora_only";
+    }
+    if (wholes.hasMagnitudes) {
+        config["use_dora"] = true;
     }
     if (!wholes.modules.empty()) {
         config["modules_to_save"] = wholes.modules;

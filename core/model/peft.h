@@ -24,6 +24,7 @@ std::string_view baseModuleOf(std::string_view key);
 /// PEFT's keys for the two factors of a module's update.
 std::string downKey(std::string_view module);
 std::string upKey(std::string_view module);
+std::string magnitudeKey(std::string_view module);
 /// Its keys for a tensor of a module that it saves whole, and for one of a module that has factors.
 std::string wholeKey(std::string_view module, std::string_view ending);
 std::string baseLayerKey(std::string_view module, std::string_view ending);
@@ -54,6 +55,8 @@ struct WholeParts {
     std::vector<std::string> modules;
     /// Those of the modules that have factors.
     bool hasBiases = false;
+    /// DoRA's.
+    bool hasMagnitudes = false;
 };
 
 struct NewConfig {
