@@ -255,11 +255,13 @@ void tokenIds(const Checkpoint& checkpoint, Diagnoses& found)
         tokenizer = readTokenizer(checkpoint);
     } catch (const Error& error) {
         rethrowUnlessDamage(error);
+        const std::string file = Path(error.problem().file).filename().string();
+        const bool stopsLoaders = file == "tokenizer.json" && error.code() == ErrorCode::BadInput;
         found.push_back({{.id = tokenizerMismatch,
-                          .severity = Severity::Note,
+                          .severity = stopsLoaders ? Severity::Warning : Severity::Note,
                           .message = error.problem().cause + " So the tokenizer was not held against the embedding.",
                           .remedy = error.problem().remedy,
-                          .file = Path(error.problem().file).filename().string()}});
+                          .file = file}});
     }
     checkTokens(*embedding, tokenizer, found);
 

@@ -37,6 +37,15 @@ void loraPairs(const Checkpoint& checkpoint, Diagnoses& found);
 // check_adapter_config.cpp
 void adapterConfig(const Checkpoint& checkpoint, Diagnoses& found);
 
+// check_mlx_adapter.cpp
+void mlxAdapterConfig(const Checkpoint& checkpoint, Diagnoses& found);
+
+// check_folder.cpp
+/// It also adds its condition to the verdict's reason.
+void weightsName(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict);
+void adapterBeside(const Checkpoint& checkpoint, Diagnoses& found);
+void sentenceModules(const Checkpoint& checkpoint, Diagnoses& found);
+
 // check_config.cpp
 void tiedHead(const Checkpoint& checkpoint, Diagnoses& found);
 void configSizes(const Checkpoint& checkpoint, Diagnoses& found);

@@ -16,9 +16,10 @@ namespace shardwright {
 namespace {
 
 constexpr std::array allChecks{
-    checks::emptyFile, checks::emptyTensors,  checks::sharedStorage,  checks::nesting,   checks::wrappers,
-    checks::tiedHead,  checks::adapterConfig, checks::configEncoding, checks::peftNames, checks::loraPairs,
-    checks::tokenIds,  checks::newerFields,   checks::emptySegments,  checks::modelType};
+    checks::emptyFile,       checks::emptyTensors,  checks::sharedStorage,  checks::nesting,   checks::wrappers,
+    checks::tiedHead,        checks::adapterConfig, checks::configEncoding, checks::peftNames, checks::loraPairs,
+    checks::tokenIds,        checks::newerFields,   checks::emptySegments,  checks::modelType, checks::mlxAdapterConfig,
+    checks::sentenceModules, checks::adapterBeside};
 
 /// These go by what most models are like, so they have no say once the class is known to take the checkpoint.
 constexpr std::array checksByConvention{checks::layers, checks::configSizes, checks::incompleteLayers,
@@ -56,8 +57,9 @@ void addUnreadable(const Checkpoint& checkpoint, Finding finding, checks::Diagno
 
 bool isMendedBySaving(const Finding& finding)
 {
-    constexpr auto ids = std::to_array<std::string_view>({"stale-index", "wrong-total-size", "duplicate-tensor",
-                                                          "shadowed-weights", "not-plain-json", "training-ranks"});
+    constexpr auto ids =
+        std::to_array<std::string_view>({"stale-index", "wrong-total-size", "duplicate-tensor", "shadowed-weights",
+                                         "not-plain-json", "training-ranks", "joined-parts"});
     return std::ranges::count(ids, finding.id) > 0;
 }
 
@@ -222,6 +224,7 @@ Examination examine(const Checkpoint& checkpoint, const Monitor& monitor)
                                         : checks::againstClass(checkpoint, ofClass, monitor);
     result.verdict = withFaultsOfFiles(ofTensors, checkpoint, inFiles);
     checks::ggufMetadata(checkpoint, found, result.verdict);
+    checks::weightsName(checkpoint, found, result.verdict);
     for (const auto check : allChecks) {
         monitor.throwIfCancelled();
         check(checkpoint, found);

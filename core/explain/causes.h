@@ -70,6 +70,9 @@ void findSameOrder(Leftovers& left);
 /// Accounts for all the rest.
 void findOtherArchitecture(Leftovers& left);
 
+/// For keys that are all down to the depth, the positions or the input channels. The cause has no evidence yet.
+std::optional<Cause> findOneOtherSize(const Leftovers& left);
+
 /// `keys` are as the loader saw them.
 Suggestion suggestDropping(const Leftovers& left, std::span<const std::string> keys, std::string title,
                            std::string reason);

@@ -32,11 +32,13 @@ constexpr auto findingsAsCauses = std::to_array<FindingAsCause>({
     {"not-weights", cause_ids::damagedFile},
     {"corrupt", cause_ids::damagedFile},
     {"missing-shard", cause_ids::damagedFile},
+    {"missing-module", cause_ids::damagedFile},
     {"stale-index", cause_ids::damagedFile},
     {"not-plain-json", cause_ids::damagedFile},
     {unreadContainer, cause_ids::wrongFormat},
     {"partial-checkpoint", cause_ids::wrongFormat},
     {"training-ranks", cause_ids::wrongFormat},
+    {"joined-parts", cause_ids::wrongFormat},
     {"empty-adapter", cause_ids::emptyShards},
     {"empty-tensor", cause_ids::emptyShards},
     {"no-data", cause_ids::offloaded},
@@ -48,6 +50,7 @@ constexpr auto findingsAsCauses = std::to_array<FindingAsCause>({
     {"config-mismatch", cause_ids::configMismatch},
     {"missing-layer", cause_ids::configMismatch, {cause_ids::configMismatch, cause_ids::damagedFile}},
     {"shadowed-weights", cause_ids::script},
+    {"stray-adapter", cause_ids::script},
     {"tie-mismatch", cause_ids::tied},
     {"wrong-shape", cause_ids::configMismatch, {cause_ids::configMismatch, cause_ids::emptyShards}},
     {"missing-tensor",
@@ -104,6 +107,10 @@ Suggestion fixFrom(const Diagnosis& diagnosis, const Cause& cause)
                    .reason = "No weight is lost.",
                    .steps = diagnosis.fix,
                    .action = diagnosis.fixLabel};
+    if (cause.id == cause_ids::pickledObjects) {
+        fix.reason +=
+            " A loader that uses those objects, as Lightning uses hyper_parameters, then has to be passed them.";
+    }
     if (fix.title.ends_with(ellipsis)) {
         fix.title.resize(fix.title.size() - ellipsis.size());
     }
@@ -118,7 +125,7 @@ Suggestion fixFrom(const Diagnosis& diagnosis, const Cause& cause)
     return fix;
 }
 
-Suspect suspectFrom(const Diagnosis& diagnosis, std::string causeId)
+Suspect suspectFrom(const Diagnosis& diagnosis, std::string causeId, const Checkpoint& checkpoint)
 {
     const Finding& finding = diagnosis.finding;
     Cause cause{.id = std::move(causeId), .message = finding.message, .remedy = finding.remedy};
@@ -136,6 +143,11 @@ Suspect suspectFrom(const Diagnosis& diagnosis, std::string causeId)
         cause.fixes.push_back(fixFrom(diagnosis, cause));
     } else if (finding.id == "stale-index" || finding.id == "training-ranks") {
         cause.saveAs = usualContainer().id;
+    } else if (finding.id == "joined-parts") {
+        cause.saveAs = checkpoint.format;
+    }
+    if (finding.id == "unsafe-pickle" && finding.severity == Severity::Note) {
+        cause.remedy += " If you trust the file, you can pass weights_only=False instead.";
     }
     const bool isFault = finding.severity != Severity::Note && finding.id != "unsafe-pickle";
     return {&diagnosis, std::move(cause), isFault};
@@ -211,7 +223,7 @@ std::vector<Suspect> suspectsAmong(std::span<const Diagnosis> diagnoses, const C
                 fix.title = "Remove the next wrapper too";
                 suspects.back().cause.fixes.push_back(std::move(fix));
             } else {
-                suspects.push_back(suspectFrom(diagnosis, causeIdOf(diagnosis, row, checkpoint)));
+                suspects.push_back(suspectFrom(diagnosis, causeIdOf(diagnosis, row, checkpoint), checkpoint));
                 suspects.back().raisesNoError = raisesNoError(diagnosis.finding, checkpoint);
                 pointToHiddenWeights(suspects.back(), diagnoses);
             }

@@ -140,6 +140,11 @@ void findTiedHead(Leftovers& left)
                         absent.front());
         cause.remedy = "If the model was trained with a tied head, set tie_word_embeddings in the config. If not, the "
                        "head is lost: copy it from a complete checkpoint.";
+    } else if (isTokenEmbedding(absent.front())) {
+        cause.message =
+            fmt::format("{} was tied to another weight, so the file stores the two once, and this loader wants both.",
+                        absent.front());
+        cause.remedy = "Store a copy under each name, or load with strict=False into a model that ties the two.";
     } else {
         cause.message =
             fmt::format("{} was tied to the embedding, so the file stores the two once, and this loader wants both.",

@@ -90,7 +90,8 @@ Cause trueTieCause(const LoaderLog& log)
         cause.message = fmt::format("{} are one tensor, and safetensors stores a tensor under one name only.",
                                     listSome(log.shared.front()));
         cause.remedy = "Save with save_pretrained or safetensors' save_model, which keep one name. Or save with "
-                       "torch.save, open that file here, and save it as safetensors.";
+                       "torch.save, open that file here, and save it as safetensors. For a plain module in "
+                       "transformers 4's Trainer, set save_safetensors=False.";
     }
     return cause;
 }

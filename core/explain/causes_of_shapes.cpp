@@ -277,6 +277,9 @@ void findOtherArchitecture(Leftovers& left)
     Cause cause{.id = cause_ids::differentArchitecture,
                 .message = describeOtherArchitecture(left),
                 .remedy = remedyForOtherArchitecture(left)};
+    if (std::optional<Cause> ofOneSize = findOneOtherSize(left); ofOneSize && !left.log.loader.loadsAdapters) {
+        cause = std::move(*ofOneSize);
+    }
     addEvidence(cause, "unexpected", left.extra);
     addEvidence(cause, "missing", left.absent);
     addEvidence(cause, left.mismatches);

@@ -14,6 +14,7 @@ struct NamedInquiry {
 
 constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"adapter", inquiries::adapter},
+    {"adapter-of-mlx", inquiries::adapterOfMlx},
     {"body-class", inquiries::bodyClass},
     {"buffers-in-file", inquiries::buffersInFile},
     {"class-name", inquiries::className},
@@ -32,6 +33,7 @@ constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"kind", inquiries::kind},
     {"lacks-config", inquiries::lacksConfig},
     {"local-file", inquiries::localFile},
+    {"lone-adapter", inquiries::loneAdapter},
     {"lone-file", inquiries::loneFile},
     {"lora-component", inquiries::loraComponent},
     {"lora-width", inquiries::loraWidth, /*needsCheckpoint=*/false},
@@ -40,6 +42,8 @@ constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"new-dtype", inquiries::newDType},
     {"not-adapter", inquiries::notAdapter},
     {"not-peft", inquiries::notPeft},
+    {"objects-in-training-state", inquiries::objectsInTrainingState},
+    {"obsolete-tensors", inquiries::obsoleteTensors},
     {"older-names", inquiries::olderNames},
     {"other-container", inquiries::otherContainer},
     {"part-under-prefix", inquiries::partUnderPrefix},

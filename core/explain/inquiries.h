@@ -33,6 +33,7 @@ namespace inquiries {
 // inquiries_of_containers.cpp
 Outcome container(const Case& about, Cause& cause);
 Outcome trainingFiles(const Case& about, Cause& cause);
+Outcome objectsInTrainingState(const Case& about, Cause& cause);
 Outcome otherContainer(const Case& about, Cause& cause);
 Outcome newDType(const Case& about, Cause& cause);
 Outcome soundHeader(const Case& about, Cause& cause);
@@ -67,11 +68,14 @@ Outcome soundTokenizer(const Case& about, Cause& cause);
 Outcome hasTokenizer(const Case& about, Cause& cause);
 
 // inquiries_of_loras.cpp
+Outcome loneAdapter(const Case& about, Cause& cause);
+Outcome adapterOfMlx(const Case& about, Cause& cause);
 Outcome loraComponent(const Case& about, Cause& cause);
 
 // inquiries_of_parts.cpp
 Outcome partUnderPrefix(const Case& about, Cause& cause);
 Outcome spareTensors(const Case& about, Cause& cause);
+Outcome obsoleteTensors(const Case& about, Cause& cause);
 Outcome bodyClass(const Case& about, Cause& cause);
 
 // inquiries_of_code.cpp
@@ -98,5 +102,8 @@ bool hasOwnBytes(const Checkpoint& checkpoint);
 
 /// Makes it another cause, which keeps only the evidence.
 Outcome settleAs(Cause& cause, const char* id, std::string message, std::string remedy);
+
+/// For a model or a part of one that was given as an adapter.
+void settleAsNoLora(const Checkpoint& checkpoint, Cause& cause);
 
 } // namespace shardwright::logs

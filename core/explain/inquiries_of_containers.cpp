@@ -103,6 +103,25 @@ Outcome trainingFiles(const Case& about, Cause& cause)
     return Outcome::Open;
 }
 
+Outcome objectsInTrainingState(const Case& about, Cause& cause)
+{
+    std::vector<std::string> files;
+    for (const std::string& file : about.checkpoint->sideFiles) {
+        if (isTrainingState(file) && !file.ends_with(".json")) {
+            files.push_back(file);
+        }
+    }
+    if (files.empty() || !hasOwnBytes(*about.checkpoint)) {
+        return Outcome::Open;
+    }
+    return settleAs(
+        cause, cause_ids::pickledObjects,
+        fmt::format("The weights hold no such objects, so torch.load refused the trainer's state: {}.",
+                    listChoices(files)),
+        "Update the trainer, which then allows its own classes. If you trust the files, you can instead set "
+        "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1.");
+}
+
 Outcome otherContainer(const Case& about, Cause& cause)
 {
     // A folder holds other files than the weights, which the loader may have been reading.

@@ -176,8 +176,8 @@ Outcome notAdapter(const Case& about, Cause& cause)
         std::ranges::any_of(checkpoint.tensors, adapter_keys::mentionsLora, &Tensor::name)) {
         return Outcome::Open;
     }
-    return settleAs(cause, cause_ids::wrongComponent,
-                    fmt::format("{} is no LoRA, but {}.", checkpoint.name, found.what), std::string(found.where));
+    settleAsNoLora(checkpoint, cause);
+    return Outcome::Settled;
 }
 
 Outcome notPeft(const Case& about, Cause& cause)
@@ -336,6 +336,12 @@ Outcome localFile(const Case& about, Cause& cause)
 Outcome resumable(const Case& about, Cause& cause)
 {
     const Checkpoint& checkpoint = *about.checkpoint;
+    const bool hasOwnState = kindOf(checkpoint.folder / "trainer_state.json") == PathKind::File;
+    if (wasFoundInSubfolder(checkpoint) && hasOwnState) {
+        return settleAs(
+            cause, cause_ids::script, "The trainer was given the folder of the run, and wants one checkpoint in it.",
+            fmt::format("Pass it {}, or resume_from_checkpoint=True for the latest.", checkpoint.folder.string()));
+    }
     // FSDP's weights lie in a subfolder of the one that was given, which has the state.
     if (!hasOwnBytes(checkpoint) || kindOf(checkpoint.origin / "trainer_state.json") != PathKind::File) {
         return Outcome::Open;

@@ -1,8 +1,11 @@
 #include "core/explain/causes.h"
 #include "core/explain/inquiries.h"
 #include "core/model/adapter_keys.h"
+#include "core/model/file_kind.h"
+#include "core/model/mlx_adapter.h"
 #include "core/model/peft.h"
 #include "shardwright/base/text.h"
+#include "shardwright/edit/lora.h"
 #include "shardwright/edit/rename.h"
 
 #include <fmt/format.h>
@@ -10,7 +13,7 @@
 #include <algorithm>
 #include <array>
 
-namespace shardwright::logs::inquiries {
+namespace shardwright::logs {
 namespace {
 
 constexpr auto denoisers = std::to_array<std::string_view>({"unet", "transformer"});
@@ -45,7 +48,42 @@ Suggestion suggestComponentPrefix(const Checkpoint& lora, const std::string& com
 
 } // namespace
 
-Outcome loraComponent(const Case& about, Cause& cause)
+void settleAsNoLora(const Checkpoint& checkpoint, Cause& cause)
+{
+    const FileKind kind = fileKindOf(checkpoint);
+    std::string remedy(kind.where);
+    if (remedy.empty()) {
+        remedy = "Give it to the loader as the model, without an adapter.";
+    }
+    settleAs(cause, cause_ids::wrongComponent, fmt::format("{} is no LoRA, but {}.", checkpoint.name, kind.what),
+             remedy);
+}
+
+Outcome inquiries::loneAdapter(const Case& about, Cause& /*cause*/)
+{
+    const Checkpoint& checkpoint = *about.checkpoint;
+    const bool hasBase = std::ranges::any_of(checkpoint.tensors, adapter_keys::isInBaseLayer, &Tensor::name);
+    if (hasBase || fileKindOf(checkpoint).group != FileKind::Group::Adapter) {
+        return Outcome::Dismissed;
+    }
+    return Outcome::Settled;
+}
+
+Outcome inquiries::adapterOfMlx(const Case& about, Cause& cause)
+{
+    if (!mlx_adapter::isOne(*about.checkpoint)) {
+        return Outcome::Open;
+    }
+    settleAs(cause, cause_ids::wrongFormat, "The adapter is in mlx-lm's dialect, and this loader wants PEFT's.",
+             "Convert it here. You can also merge it into its base, or save it as a GGUF.");
+    cause.fixes.push_back({.kind = Suggestion::Kind::Fix,
+                           .title = "Convert it for PEFT",
+                           .reason = "Its effect on the model stays the same.",
+                           .steps = {loraToPeftStep({})}});
+    return Outcome::Settled;
+}
+
+Outcome inquiries::loraComponent(const Case& about, Cause& cause)
 {
     const Checkpoint& lora = *about.checkpoint;
     const std::string& sought = about.complaint.name;
@@ -78,4 +116,4 @@ Outcome loraComponent(const Case& about, Cause& cause)
     return Outcome::Settled;
 }
 
-} // namespace shardwright::logs::inquiries
+} // namespace shardwright::logs

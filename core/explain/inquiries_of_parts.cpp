@@ -9,6 +9,7 @@
 #include "shardwright/edit/drop.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/set_values.h"
+#include "shardwright/keys/key.h"
 #include "shardwright/keys/pattern.h"
 
 #include <fmt/format.h>
@@ -86,6 +87,32 @@ Outcome spareTensors(const Case& about, Cause& cause)
              "Drop them from a copy, and convert that. Such tensors usually belong to a head for training.");
     addEvidence(cause, "in the file", names);
     cause.fixes.push_back(suggestDroppingStored(names, "tensor", "The model does not use them to write."));
+    return Outcome::Settled;
+}
+
+Outcome obsoleteTensors(const Case& about, Cause& cause)
+{
+    const KnownClassPtr known = identify(*about.checkpoint).known;
+    if (!known || about.complaint.name.empty()) {
+        return Outcome::Open;
+    }
+    std::vector<std::string> names;
+    for (const TensorPtr& tensor : about.checkpoint->tensors) {
+        const bool isNamed = std::ranges::count(splitSegments(tensor->name), about.complaint.name) > 0;
+        if (isNamed && !known->placeOf(tensor->name).parameter && known->ignoresIfUnexpected(tensor->name)) {
+            names.push_back(tensor->name);
+        }
+    }
+    if (names.empty()) {
+        return Outcome::Open;
+    }
+    settleAs(cause, cause_ids::staleBuffers,
+             fmt::format(
+                 "The file has {} that {} no longer uses, which from_pretrained passes over and this loader does not.",
+                 countOf(names.size(), "tensor"), known->name()),
+             "Drop those from a copy, or load with from_pretrained.");
+    addEvidence(cause, "in the file", names);
+    cause.fixes.push_back(suggestDroppingStored(names, "tensor", "The model does not use them."));
     return Outcome::Settled;
 }
 

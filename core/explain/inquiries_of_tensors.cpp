@@ -15,6 +15,7 @@
 #include "shardwright/edit/drop.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/stack.h"
+#include "shardwright/edit/ties.h"
 #include "shardwright/keys/key.h"
 #include "shardwright/keys/key_tree.h"
 #include "shardwright/quant/quantized.h"
@@ -112,6 +113,12 @@ Outcome quantized(const Case& about, Cause& cause)
     }
 
     addEvidenceLine(cause, "in the file", "weights in " + schemes);
+    if (cause.id != cause_ids::quantizationMismatch && containerOf(*about.checkpoint).hasBlockTypes &&
+        !about.hasFault) {
+        return settleAs(cause, cause_ids::loaderTooOld,
+                        "A GGUF states its own shapes and shows no fault, so this loader works them out wrongly.",
+                        "Update the loader, or try one GPU. You can also convert the GGUF for transformers here.");
+    }
     if (cause.id != cause_ids::quantizationMismatch) {
         settleAs(cause, cause_ids::quantizationMismatch,
                  fmt::format("The weights are packed in {}, and the loader expects other shapes.", schemes),
@@ -217,7 +224,10 @@ Outcome impliedHead(const Case& about, Cause& cause)
         cause, cause_ids::tied,
         "The file stores no output head, since that is tied to the embedding, and so the head stayed without data.",
         "Call model.tie_weights() before you load into an empty model, or untie the head here.");
-    cause.furtherStep = "untie";
+    cause.fixes.push_back({.kind = Suggestion::Kind::Fix,
+                           .title = "Untie",
+                           .reason = "The head gets its own copy of the embedding.",
+                           .steps = {untieStep()}});
     return Outcome::Settled;
 }
 

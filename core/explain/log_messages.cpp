@@ -68,6 +68,7 @@ constexpr auto messageTable = std::to_array<Message>({
     {&mlx, Unexpected, "Received parameters not in model:"},
     {&mlx, Mismatch, "Expected shape <model> but received shape <checkpoint> for parameter <key>", First},
     {&mlxAdapters, Mismatch, "<key>: adapter shape <checkpoint> does not match model parameter shape <model>"},
+    {&mlxAdapters, Unexpected, "<key>: not an adapter parameter in the model"},
 
     {&diffusers, Missing, "because the following keys are missing:"},
     {&diffusers, Mismatch, "because <key> expected shape <model>, but got <checkpoint>", First},

@@ -1,6 +1,7 @@
 #include "core/explain/second_thoughts.h"
 
 #include "core/explain/causes.h"
+#include "core/explain/inquiries.h"
 #include "core/explain/log_messages.h"
 #include "core/fit/mlx_layout.h"
 #include "core/formats/container.h"
@@ -98,9 +99,9 @@ std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoin
     const std::vector<std::string>& refused = log.unexpected.keys;
     const bool wasReadAsAdapter = log.loader.loadsAdapters && !refused.empty() && checkpoint.find(refused.front());
     if (isModelOrPart && wasReadAsAdapter && std::ranges::none_of(refused, roles::belongsToAdapter)) {
-        return Cause{.id = cause_ids::wrongComponent,
-                     .message = fmt::format("{} is no LoRA, but {}.", checkpoint.name, kind.what),
-                     .remedy = std::string(kind.where)};
+        Cause cause;
+        settleAsNoLora(checkpoint, cause);
+        return cause;
     }
     if (kind.group != FileKind::Group::Component || ownClass.empty() || log.modelClass.empty() ||
         log.modelClass == ownClass || log.missing.keys.empty()) {

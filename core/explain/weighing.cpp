@@ -7,6 +7,7 @@
 #include "core/explain/inquiries.h"
 #include "core/explain/log_messages.h"
 #include "core/explain/open_questions.h"
+#include "core/explain/saved_layout.h"
 #include "core/explain/second_thoughts.h"
 #include "core/formats/container.h"
 #include "core/model/catalogue/catalogue.h"
@@ -314,6 +315,28 @@ private:
                built != all.entryOf(identify(*m_checkpoint).className);
     }
 
+    /// The cause that makes all that the keys seem to show beside the point, if there is one.
+    std::optional<Cause> causeInPlaceOfKeys() const
+    {
+        if (std::optional<Cause> ofExperts = findExpertsAsInMemory(m_answer.log, *m_checkpoint, m_monitor)) {
+            return ofExperts;
+        }
+        // Two parts of a pipeline are built of like blocks, whose names pair up by chance.
+        if (keysShow(cause_ids::differentArchitecture) || buildsOtherKnownModel()) {
+            return causeOfOtherComponent(m_answer.log, *m_checkpoint);
+        }
+        // Made-up rows are no fix for a loader that misreads the size of the vocabulary.
+        if (m_ofKeys.size() == 1 && keysShow(cause_ids::resized) && isServingLoader(m_answer.log.loader) &&
+            !hasFault()) {
+            std::optional<Cause> ofLoader = faultOfLoader(m_answer.log, *m_checkpoint, m_examination);
+            if (ofLoader) {
+                ofLoader->evidence = m_ofKeys.front().evidence;
+            }
+            return ofLoader;
+        }
+        return std::nullopt;
+    }
+
     void addCausesOfKeys()
     {
         for (const Suspect& suspect : m_suspects) {
@@ -328,10 +351,10 @@ private:
             }
         }
 
-        if (m_checkpoint && (keysShow(cause_ids::differentArchitecture) || buildsOtherKnownModel())) {
-            if (std::optional<Cause> ofPart = causeOfOtherComponent(m_answer.log, *m_checkpoint)) {
-                forgetKeys(); // Two parts of a pipeline are built of like blocks, whose names pair up by chance.
-                addUnlessTold(std::move(*ofPart));
+        if (m_checkpoint) {
+            if (std::optional<Cause> cause = causeInPlaceOfKeys()) {
+                forgetKeys();
+                addUnlessTold(std::move(*cause));
                 return;
             }
         }

@@ -3,6 +3,7 @@
 #include "core/formats/container.h"
 #include "core/model/description.h"
 #include "core/model/key_roles.h"
+#include "core/model/mlx_adapter.h"
 #include "core/model/training_names.h"
 #include "shardwright/base/text.h"
 #include "shardwright/formats/file_names.h"
@@ -81,7 +82,8 @@ public:
     }
 
     /// A sign is one segment, or several joined by `+` that must all occur.
-    bool showAny(std::initializer_list<std::string_view> signs) const
+    bool showAny(std::initializer_list<std::string_view> signs) const { return showAny(std::span(signs)); }
+    bool showAny(std::span<const std::string_view> signs) const
     {
         const auto occurs = [this](std::string_view segment) { return m_segments.contains(segment); };
         return std::ranges::any_of(signs, [&](auto sign) { return std::ranges::all_of(split(sign, '+'), occurs); });
@@ -135,6 +137,12 @@ const FileKind* kindOfWrapping(const Checkpoint& checkpoint)
     return nullptr;
 }
 
+/// Each starts with a module at the top of some denoiser.
+constexpr auto signsOfDenoisers =
+    std::to_array<std::string_view>({"input_blocks+output_blocks", "time_embedding+up_blocks", "double_blocks",
+                                     "joint_blocks", "single_transformer_blocks", "time_text_embed", "adaln_single",
+                                     "time_projection+patch_embedding", "t_embedder+x_embedder"});
+
 /// Null unless it has some part of a diffusion pipeline.
 const FileKind* kindInPipeline(const SegmentsInUse& segments)
 {
@@ -148,10 +156,7 @@ const FileKind* kindInPipeline(const SegmentsInUse& segments)
         return &file_kinds::inversion;
     }
 
-    const bool hasDenoiser =
-        segments.showAny({"diffusion_model", "input_blocks+output_blocks", "time_embedding+up_blocks", "double_blocks",
-                          "joint_blocks", "single_transformer_blocks", "time_text_embed", "adaln_single",
-                          "time_projection+patch_embedding", "t_embedder+x_embedder"});
+    const bool hasDenoiser = segments.showAny({"diffusion_model"}) || segments.showAny(signsOfDenoisers);
     const bool hasVae = segments.showAny({"first_stage_model", "decoder+conv_in+conv_out", "decoder+upsamples+middle"});
     const bool hasTextEncoder = segments.showAny({"cond_stage_model", "conditioner", "text_encoders"});
     if (hasDenoiser) {
@@ -162,7 +167,8 @@ const FileKind* kindInPipeline(const SegmentsInUse& segments)
                           "vision_model+word_embeddings", "vision_model+embed_tokens", "decoder+DenseReluDense"})) {
         return nullptr;
     }
-    if (hasVae) {
+    // A model of speech may have a VAE inside, beside its transformer.
+    if (hasVae && !segments.showAny({"layers+self_attn"})) {
         return &file_kinds::vae;
     }
     if (segments.showAny({"text_model+token_embedding", "encoder+DenseReluDense"})) {
@@ -184,7 +190,8 @@ FileKind fileKindOf(const Checkpoint& checkpoint)
     if (!checkpoint.components.empty()) {
         return file_kinds::pipeline;
     }
-    if (description::declaredAdapter(checkpoint) || description::holdsMostlyAdapter(checkpoint)) {
+    if (description::declaredAdapter(checkpoint) || description::holdsMostlyAdapter(checkpoint) ||
+        mlx_adapter::isOne(checkpoint)) {
         const bool isForLanguageModel = SegmentsInUse(checkpoint).showAny({"base_model+layers", "blk", "model+layers"});
         return isForLanguageModel ? file_kinds::adapter : file_kinds::diffusionAdapter;
     }
@@ -205,13 +212,13 @@ FileKind fileKindOf(const Checkpoint& checkpoint)
 
 std::optional<std::string> prefixOfPart(const Checkpoint& checkpoint, std::string_view kindName)
 {
-    std::vector<std::string_view> topModules;
+    std::vector<std::string> topModules;
     if (kindName == file_kinds::vae.name) {
         topModules = {"decoder.conv_in.", "decoder.middle."};
     } else if (kindName == file_kinds::denoiser.name) {
-        topModules = {"input_blocks.",    "time_embedding.", "double_blocks.",
-                      "joint_blocks.",    "adaln_single.",   "time_text_embed.",
-                      "time_projection.", "t_embedder.",     "single_transformer_blocks."};
+        for (const std::string_view sign : signsOfDenoisers) {
+            topModules.push_back(std::string(sign.substr(0, sign.find('+'))) + ".");
+        }
     }
 
     std::set<std::string> prefixes;

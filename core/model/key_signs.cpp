@@ -6,6 +6,7 @@
 #include "shardwright/keys/key.h"
 
 #include <algorithm>
+#include <array>
 
 namespace shardwright::key_signs {
 
@@ -23,6 +24,12 @@ bool mayEmbedTokens(std::string_view key)
 {
     const std::string name = asciiLower(key);
     return contains(name, "emb") && !contains(name, "pos") && !contains(name, "patch");
+}
+
+bool hasEntryPerPosition(std::string_view key)
+{
+    constexpr auto words = std::to_array<std::string_view>({"pos_emb", "position", "rel_pos", "wpe.", "attn_mask"});
+    return std::ranges::any_of(words, [&](std::string_view word) { return contains(key, word); });
 }
 
 bool couldBeHead(const Tensor& tensor, const Tensor& embedding)

@@ -19,6 +19,9 @@ bool mayBeLearnedEmbedding(std::string_view key);
 /// Whether it may be an embedding of tokens, and not of positions or of patches of an image.
 bool mayEmbedTokens(std::string_view key);
 
+/// Whether it is a table of absolute or relative positions, or a mask that is sized as one is.
+bool hasEntryPerPosition(std::string_view key);
+
 /// Whether this could be the output head, under whatever name and in however many quantized parts.
 bool couldBeHead(const Tensor& tensor, const Tensor& embedding);
 

@@ -1,4 +1,5 @@
 #include "core/base/json.h"
+#include "core/model/sentence_modules.h"
 #include "core/open/candidates.h"
 #include "core/save/other_versions.h"
 #include "core/save/planning.h"
@@ -34,12 +35,9 @@ std::filesystem::perms permissionsForCopyOf(const Path& source)
 /// Copies what belongs to the model, and says what it leaves.
 class SideFileCollector {
 public:
-    SideFileCollector(SavePlan& plan, const Checkpoint& source) : m_plan(plan), m_source(source), m_versions(source)
+    SideFileCollector(SavePlan& plan, const Checkpoint& source)
+        : m_plan(plan), m_source(source), m_versions(source), m_modules(sentence_modules::modulesOf(source))
     {
-        if (std::ranges::count(source.sideFiles, "modules.json") > 0) {
-            constexpr std::uint64_t mostRead = 1 << 20;
-            m_modules = decodeText(openSource(source.folder / "modules.json")->readHead(mostRead));
-        }
     }
 
     void collect()
@@ -74,8 +72,7 @@ public:
 private:
     void consider(const std::string& name)
     {
-        // A sentence-transformers model keeps parts of itself in the subfolders that modules.json names.
-        const bool isNamedPart = contains(m_modules, '"' + name + '"');
+        const bool isNamedPart = std::ranges::count(m_modules, name, &sentence_modules::Module::folder) > 0;
         try {
             const Path path = m_source.folder / name;
             const bool isLinkToFolder = kindOf(path) == PathKind::Folder && !isRealFolder(path);
@@ -134,8 +131,7 @@ private:
     SavePlan& m_plan;
     const Checkpoint& m_source;
     OtherVersions m_versions;
-    /// The text of modules.json, if there is one.
-    std::string m_modules;
+    std::vector<sentence_modules::Module> m_modules;
     std::vector<std::string> m_otherVersions;
     std::vector<std::string> m_parts;
     std::vector<std::string> m_variants;

@@ -335,7 +335,7 @@ private Q_SLOTS:
     {
         const std::string log = "ValueError: Can't find a valid checkpoint at checkpoint-5";
         const Path folder = freshModel();
-        VERIFY_CONTAINS(cardOf(explained(log, openCheckpoint(folder))), "[wrong-format]");
+        VERIFY_CONTAINS(cardOf(explained(log, openCheckpoint(folder))), "[script]");
         writeFile(folder / "trainer_state.json", "{}");
         VERIFY_CONTAINS(cardOf(explained(log, openCheckpoint(folder))), "[loader-too-old]");
     }

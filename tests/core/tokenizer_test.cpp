@@ -70,7 +70,7 @@ private Q_SLOTS:
         VERIFY_REFUSED(tokensIn({{"tokenizer.json", tokenizerJson(40).substr(0, 200)}}), "tokenizer.json");
         VERIFY_REFUSED(tokensIn({{"tokenizer.model", "\n\x07\n\x03<s"}}), "cut off");
         VERIFY_REFUSED(tokensIn({{"vocab.txt", "version https://git-lfs.github.com/spec/v1\n"}}), "LFS");
-        QCOMPARE(verdictsOn(llamaWith({{"tokenizer.json", "{'model': "}})), Names{"note tokenizer-mismatch"});
+        QCOMPARE(verdictsOn(llamaWith({{"tokenizer.json", "{'model': "}})), Names{"warning tokenizer-mismatch"});
     }
 
     void aPaddedEmbeddingIsNormal()

@@ -102,16 +102,27 @@ bool readLegacyStart(pickle::Reader& reader, ByteReader& input)
     return version.size() == legacyVersion;
 }
 
+Finding describeLonePickle(const ByteSource& source, const pickle::Reader& reader)
+{
+    const auto rebuildsTensor = [](const auto& global) { return global.first.starts_with("torch._utils._rebuild"); };
+    if (Path(source.name()).filename() == "data.pkl" && std::ranges::any_of(reader.globals(), rebuildsTensor)) {
+        return {.id = "not-weights",
+                .message = "It is one member of a torch file that was unpacked. Such a file is a zip archive, and "
+                           "torch.load reads it only as that.",
+                .remedy = "Use the file as it was downloaded. If that is gone, zip the folder that holds data.pkl, as "
+                          "with: zip -0 -r model.pt FOLDER"};
+    }
+    return {.id = "not-weights",
+            .message = "It is a plain Python pickle, not a file that torch.save wrote. torch.load fails on it.",
+            .remedy = "If you trust it, load it in Python and save its arrays as safetensors or .npz."};
+}
+
 /// Five pickles, and then each storage as a count of elements and its bytes.
 FileContents readLegacy(const SourcePtr& source, pickle::Reader& reader, const PickleUse& use)
 {
     ByteReader input(wholeOf(source));
     if (!readLegacyStart(reader, input)) {
-        return {
-            .findings = {
-                {.id = "not-weights",
-                 .message = "It is a plain Python pickle, not a file that torch.save wrote. torch.load fails on it.",
-                 .remedy = "If you trust it, load it in Python and save its arrays as safetensors or .npz."}}};
+        return {.findings = {describeLonePickle(*source, reader)}};
     }
     const pickle::Value& littleEndian = reader.read(input).member("little_endian");
     const pickle::Value& root = reader.read(input);

@@ -1,0 +1,144 @@
+// What stops a loader that is given the folder, though the tensors fit.
+
+#include "core/check/checks.h"
+#include "core/checkpoint/files_beside.h"
+#include "core/edit/adapter_fit.h"
+#include "core/formats/container.h"
+#include "core/model/peft.h"
+#include "core/model/sentence_modules.h"
+#include "shardwright/base/error.h"
+#include "shardwright/base/text.h"
+#include "shardwright/formats/file_names.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace shardwright::checks {
+namespace {
+
+std::vector<std::string> absentModuleFolders(const Checkpoint& checkpoint)
+{
+    std::vector<std::string> absent;
+    for (const sentence_modules::Module& module : sentence_modules::modulesOf(checkpoint)) {
+        const std::string top = module.folder.substr(0, module.folder.find('/'));
+        const bool isThere = top == "." || std::ranges::count(checkpoint.sideFiles, top) > 0 ||
+                             std::ranges::count(checkpoint.otherWeights, top) > 0;
+        if (!isThere && sentence_modules::needsFolder(module)) {
+            absent.push_back(module.folder);
+        }
+    }
+    return absent;
+}
+
+bool isModelOfItsFolder(const Checkpoint& checkpoint)
+{
+    const bool hasData =
+        std::ranges::any_of(checkpoint.tensors, [](const TensorPtr& each) { return each->data != nullptr; });
+    return hasData && checkpoint.config() && checkpoint.components.empty() && !checkpoint.extras->ranks &&
+           containerOf(checkpoint).runtime == Runtime::Python && !isAdapter(checkpoint);
+}
+
+/// Empty if the file's name is right.
+std::string whyMisnamed(const Checkpoint& checkpoint)
+{
+    const std::optional<WeightsName> name = WeightsName::parse(checkpoint.entryFile);
+    if (checkpoint.config()->string("transformers_weights") == checkpoint.entryFile) {
+        return {};
+    }
+    if (!name || !name->isStandard()) {
+        return "from_pretrained looks for the weights under fixed names, and this is none of them.";
+    }
+    const Container& own = containerOf(checkpoint);
+    if (const Container* named = containerForExtension(name->extension); named && named != &own) {
+        return fmt::format("It is a {} file, and loaders take it for {} by its name.", own.title, named->title);
+    }
+    return {};
+}
+
+/// Empty if the adapter fits, or is of a kind that cannot be tried.
+std::string faultOfAdapterBeside(const Checkpoint& model, const std::string& file)
+{
+    try {
+        const lora::AdapterFit fit = lora::fitOfFile(model.folder / file, model);
+        if (!fit.misfits.empty()) {
+            return fit.headline(model);
+        }
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
+        if (error.code() != ErrorCode::Unsupported) {
+            return error.problem().cause;
+        }
+    }
+    return {};
+}
+
+} // namespace
+
+void weightsName(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict)
+{
+    const bool isFolderGiven = checkpoint.origin != checkpoint.folder / checkpoint.entryFile;
+    if (verdict.answer != Verdict::Answer::Loads || !isFolderGiven || !isModelOfItsFolder(checkpoint)) {
+        return;
+    }
+    if (std::string why = whyMisnamed(checkpoint); !why.empty()) {
+        found.push_back({{.id = "misnamed-weights",
+                          .severity = Severity::Warning,
+                          .message = std::move(why),
+                          .remedy = "Save a copy: its files get the usual names.",
+                          .file = checkpoint.entryFile},
+                         "Save a copy…"});
+        verdict.reason.insert(0, "This holds once the weights have the usual name. ");
+    }
+}
+
+void adapterBeside(const Checkpoint& checkpoint, Diagnoses& found)
+{
+    if (!isModelOfItsFolder(checkpoint)) {
+        return;
+    }
+    Finding finding{.id = "stray-adapter", .severity = Severity::Warning};
+    const auto isAdapterWeights = [](const std::string& file) {
+        return isAdapterFile(file) && file != peft::configFile;
+    };
+    const auto weights = std::ranges::find_if(checkpoint.sideFiles, isAdapterWeights);
+    if (checkpoint.config(peft::configFile)) {
+        finding.file = peft::configFile;
+        finding.message = "The folder has an adapter's config, and not its weights.";
+    } else if (weights != checkpoint.sideFiles.end() &&
+               std::ranges::count(checkpoint.sideFiles, peft::configFile) > 0) {
+        finding.file = *weights;
+        finding.message = faultOfAdapterBeside(checkpoint, *weights);
+    }
+    if (finding.message.empty()) {
+        return;
+    }
+    finding.message += " With PEFT installed, transformers loads the adapter of a model's folder too, and fails.";
+    finding.remedy = "If the model is complete without it, move the adapter's files out of the folder.";
+    found.push_back({std::move(finding)});
+}
+
+void sentenceModules(const Checkpoint& checkpoint, Diagnoses& found)
+{
+    std::vector<std::string> absent;
+    try {
+        if (isCheapToRead(checkpoint, sentence_modules::listFile)) {
+            absent = absentModuleFolders(checkpoint);
+        }
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error); // An outline names the file, and does not have it.
+    }
+    if (absent.empty()) {
+        return;
+    }
+    found.push_back(
+        {{.id = "missing-module",
+          .severity = Severity::Warning,
+          .message = fmt::format("It lists {}, which the folder lacks. sentence-transformers fails on that, "
+                                 "and transformers loads the model without it.",
+                                 listSome(absent)),
+          .remedy = "Copy or download the model with its subfolders.",
+          .file = sentence_modules::listFile}});
+}
+
+} // namespace shardwright::checks

@@ -1,0 +1,67 @@
+#include "core/explain/saved_layout.h"
+
+#include "core/explain/causes.h"
+#include "core/explain/log_messages.h"
+#include "core/fit/expected.h"
+#include "core/fit/mlx_layout.h"
+#include "core/model/identity.h"
+#include "core/model/key_roles.h"
+#include "shardwright/base/error.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace shardwright::logs {
+namespace {
+
+/// Empty if no steps lead there.
+Recipe stepsToSavedLayout(const Checkpoint& checkpoint, const Monitor& monitor)
+{
+    try {
+        const auto stored = std::make_shared<const Checkpoint>(checkpoint);
+        const auto wanted = std::make_shared<const Checkpoint>(expectedAsReference(checkpoint));
+        Recipe steps = fixesIn(suggestFor(diffCheckpoints(stored, wanted, monitor), monitor));
+        if (!diffCheckpoints(applyRecipe(steps, stored, monitor).checkpoint, wanted, monitor).hasDifferences()) {
+            return steps;
+        }
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
+    }
+    return {};
+}
+
+} // namespace
+
+std::optional<Cause> findExpertsAsInMemory(const LoaderLog& log, const Checkpoint& checkpoint, const Monitor& monitor)
+{
+    const bool isMlxsOwn = log.loader.name == mlxLoaderName && mlx_layout::isDeclared(checkpoint);
+    const auto isStack = [](const TensorPtr& tensor) {
+        return roles::expertsIn(tensor->name) == roles::Experts::Stacked;
+    };
+    const auto isOfExperts = [](const std::string& key) { return roles::isInExpert(key) || roles::isRouter(key); };
+    if (!buildsFromFileAlone(log.loader) || isMlxsOwn || std::ranges::none_of(log.unexpected.keys, isOfExperts) ||
+        std::ranges::none_of(checkpoint.tensors, isStack) || !identify(checkpoint).known) {
+        return std::nullopt;
+    }
+    Recipe steps = stepsToSavedLayout(checkpoint, monitor);
+    if (steps.empty()) {
+        return std::nullopt;
+    }
+
+    Cause cause{.id = cause_ids::fused,
+                .message = fmt::format("The file has each layer's experts in stacks, as transformers 5 and mlx-lm hold "
+                                       "them in memory, and {} wants them apart.",
+                                       log.loader.name),
+                .remedy = "Save a copy with the names and shapes that save_pretrained writes."};
+    Suggestion fix{.kind = Suggestion::Kind::Fix, .title = "Take the experts apart", .reason = "No value changes."};
+    for (const StepPtr& step : steps) {
+        fix.evidence.push_back(step->describe());
+    }
+    fix.steps = std::move(steps);
+    cause.fixes.push_back(std::move(fix));
+    addEvidence(cause, "unexpected", log.unexpected.keys);
+    return cause;
+}
+
+} // namespace shardwright::logs

@@ -1,0 +1,44 @@
+#include "core/model/sentence_modules.h"
+
+#include "core/base/json.h"
+#include "core/checkpoint/files_beside.h"
+#include "shardwright/base/text.h"
+#include "shardwright/keys/key.h"
+
+namespace shardwright::sentence_modules {
+namespace {
+
+std::string textIn(const Json& entry, const char* key)
+{
+    if (!entry.is_object() || !entry.contains(key) || !entry[key].is_string()) {
+        return {};
+    }
+    return entry[key];
+}
+
+} // namespace
+
+std::vector<Module> modulesOf(const Checkpoint& checkpoint)
+{
+    const SourcePtr source = openBeside(checkpoint, listFile);
+    if (!source) {
+        return {};
+    }
+    constexpr std::uint64_t mostRead = 1 << 20;
+    const std::string text = decodeText(source->readHead(mostRead));
+
+    std::vector<Module> modules;
+    for (const Json& entry : Json::parse(text, nullptr, /*allow_exceptions=*/false)) {
+        if (std::string folder = textIn(entry, "path"); !folder.empty()) {
+            modules.push_back({std::move(folder), std::string(lastSegment(textIn(entry, "type")))});
+        }
+    }
+    return modules;
+}
+
+bool needsFolder(const Module& module)
+{
+    return module.kind != "Normalize";
+}
+
+} // namespace shardwright::sentence_modules

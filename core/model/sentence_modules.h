@@ -1,0 +1,22 @@
+#pragma once
+
+#include "shardwright/checkpoint/checkpoint.h"
+
+/// A sentence-transformers model keeps parts of itself in the subfolders that its modules.json names.
+namespace shardwright::sentence_modules {
+
+inline constexpr const char* listFile = "modules.json";
+
+struct Module {
+    std::string folder;
+    /// The last segment of its class, as in "Pooling".
+    std::string kind;
+};
+
+/// Those that have a subfolder. Empty if there is no list, or if it is no JSON.
+std::vector<Module> modulesOf(const Checkpoint& checkpoint);
+
+/// False for one without settings or weights, whose empty folder the Hub does not keep.
+bool needsFolder(const Module& module);
+
+} // namespace shardwright::sentence_modules

@@ -1,0 +1,142 @@
+#include "core/fit/expected.h"
+#include "shardwright/analysis/health.h"
+#include "support/containers.h"
+#include "support/explaining.h"
+#include "support/stored.h"
+
+namespace shardwright::test {
+
+/// Errors of trainers and of the libraries around them, explained with their checkpoints.
+class TrainingErrorsTest : public QObject {
+    Q_OBJECT
+
+    static std::string cardFor(const Shapes& file, const Shapes& model)
+    {
+        return cardOf(explained(torchError(file, model), checkpointOf(file)));
+    }
+
+    static Shapes with(Shapes shapes, const std::string& name, const Shape& shape)
+    {
+        shapes[name] = shape;
+        return shapes;
+    }
+
+    Scratch m_scratch;
+
+private Q_SLOTS:
+    void theOneArgumentThatDiffersIsNamed()
+    {
+        const Shapes vit{
+            {"pos_embed", {1, 17, 24}}, {"stem.weight", {24, 3, 16, 16}}, {"blocks.0.fc.weight", {24, 24}}};
+        VERIFY_CONTAINS(cardFor(vit, with(vit, "pos_embed", {1, 5, 24})), "img_size");
+        VERIFY_CONTAINS(cardFor(vit, with(vit, "stem.weight", {24, 1, 16, 16})), "in_chans set to 3");
+        VERIFY_CONTAINS(cardFor(vit, with(vit, "blocks.1.fc.weight", {24, 24})), "has more of them");
+        VERIFY_CONTAINS(cardFor(with(vit, "blocks.1.fc.weight", {24, 24}), vit), "has fewer of them");
+        VERIFY_CONTAINS(cardFor(vit, with(vit, "blocks.0.gate.weight", {24, 24})),
+                        "1 tensor that the checkpoint lacks");
+    }
+
+    void aNormAfterPoolingIsNotTheFinalNorm()
+    {
+        const Shapes body{{"blocks.0.fc.weight", {4, 4}}};
+        const Shapes file = with(body, "fc_norm.weight", {4});
+        QVERIFY(explained(torchError(file, with(body, "norm.weight", {4})), checkpointOf(file)).recipe().empty());
+    }
+
+    void theRunsFolderIsNoCheckpoint()
+    {
+        const Path step = writeModel(m_scratch / "run/checkpoint-2", llamaShapes(), 1, llamaConfig());
+        writeFile(step / "trainer_state.json", "{}");
+        writeFile(step / "rng_state.pth", "");
+        const CheckpointPtr run = openCheckpoint(m_scratch / "run");
+        VERIFY_CONTAINS(cardOf(explained("ValueError: Can't find a valid checkpoint at run", run)),
+                        "Pass it " + step.string());
+        VERIFY_CONTAINS(cardOf(explained("Unsupported global: GLOBAL numpy.dtype", run)),
+                        "the trainer's state: rng_state.pth.");
+    }
+
+    void aLostModuleOfSentenceTransformersIsFound()
+    {
+        const Path folder = writeModel(m_scratch / "sentences", llamaShapes(), 1, llamaConfig());
+        writeFile(
+            folder / "modules.json",
+            withDoubleQuotes("[{'path': '', 'type': 'm.Transformer'}, {'path': '1_Pooling', 'type': 'm.Pooling'}, "
+                             "{'path': '2_Normalize', 'type': 'm.Normalize'}, 7]"));
+        VERIFY_CONTAINS(cardOf(explained("it fails", openCheckpoint(folder))), "It lists 1_Pooling, which");
+        writeFile(folder / "1_Pooling/config.json", "{}");
+        QVERIFY(examine(*openCheckpoint(folder)).diagnoses.empty());
+    }
+
+    void anUnpackedTorchFileIsKnown()
+    {
+        const std::string pickle = py::dump(py::dict({{"w", py::tensor("0", 4, {4}, {1})}}));
+        VERIFY_CONTAINS(openCheckpoint(writeFile(m_scratch / "archive/data.pkl", pickle))->findings.at(0).message,
+                        "unpacked");
+    }
+
+    void stackedExpertsAreTakenApartForAServer()
+    {
+        const std::string config = Config("config.json", llamaConfig(1))
+                                       .with("architectures", R"(["MixtralForCausalLM"])")
+                                       .with("model_type", R"("mixtral")")
+                                       .with("num_local_experts", "2")
+                                       .bytes();
+        const Checkpoint wanted = expectedOf(*checkpointOf({}, config));
+        Shapes inMemory;
+        for (const TensorPtr& tensor : wanted.tensors) {
+            if (!contains(tensor->name, "block_sparse_moe")) {
+                inMemory[tensor->name] = tensor->shape.value();
+            }
+        }
+        const Shape gate = wanted.find("model.layers.0.block_sparse_moe.experts.0.w1.weight")->shape.value();
+        inMemory["model.layers.0.mlp.gate.weight"] = {2, gate[1]};
+        inMemory["model.layers.0.mlp.experts.gate_up_proj"] = {2, 2 * gate[0], gate[1]};
+        inMemory["model.layers.0.mlp.experts.down_proj"] = {2, gate[1], gate[0]};
+
+        const CheckpointPtr stacked = openCheckpoint(writeModel(m_scratch / "stacked", inMemory, 1, config));
+        QCOMPARE(namesOf(*fixed("KeyError: 'layers.0.mlp.experts.down_proj'", stacked)), namesOf(wanted));
+    }
+
+    void aSoundVocabularyGetsNoNewRows()
+    {
+        const CheckpointPtr sound = openCheckpoint(writeModel(m_scratch / "sound", llamaShapes(), 1, llamaConfig()));
+        const Shape shape = sound->find("model.embed_tokens.weight")->shape.value();
+        const std::string log = "ValueError: Expected shape (999, " + std::to_string(shape[1]) +
+                                ") but received shape (" + std::to_string(shape[0]) + ", " + std::to_string(shape[1]) +
+                                ") for parameter model.embed_tokens.weight";
+        const Explanation answer = explained(log, sound);
+        QCOMPARE(answer.causes.size(), 1U);
+        VERIFY_CONTAINS(cardOf(answer), "[loader-too-old] The file is right");
+    }
+
+    void aTensorThatOnlyFromPretrainedSkipsIsDropped()
+    {
+        const std::string config =
+            withDoubleQuotes("{'architectures': ['T5ForConditionalGeneration'], 'model_type': 't5', "
+                             "'num_layers': 1, 'num_heads': 1, 'd_model': 4, 'd_kv': 4, 'd_ff': 4, 'vocab_size': 4}");
+        Shapes shapes;
+        for (const TensorPtr& tensor : expectedOf(*checkpointOf({}, config)).tensors) {
+            shapes[tensor->name] = tensor->shape.value();
+        }
+        const CheckpointPtr older = checkpointOf(
+            with(shapes, "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight", {32, 1}), config);
+        const std::string log = "AttributeError: 'T5Attention' object has no attribute 'relative_attention_bias'";
+        QCOMPARE(namesOf(*fixed(log, older)), namesOf(*checkpointOf(shapes)));
+    }
+
+    void aBaseWeightThatAnAdapterLacksIsNoUnmergedModel()
+    {
+        const std::string module = "base_model.model.model.layers.0.self_attn.q_proj";
+        const Shapes pair{{module + ".lora_A.weight", {2, 8}}, {module + ".lora_B.weight", {8, 2}}};
+        const std::string log = "KeyError: '" + module + ".base_layer.weight'";
+        VERIFY_CONTAINS(cardOf(explained(log, checkpointOf(pair))), "The adapter is sound");
+        VERIFY_CONTAINS(cardOf(explained(log, checkpointOf(with(pair, module + ".base_layer.weight", {8, 8})))),
+                        "adapter still on it");
+    }
+};
+
+REGISTER_TEST(TrainingErrorsTest)
+
+} // namespace shardwright::test
+
+#include "training_errors_test.moc"
