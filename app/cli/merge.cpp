@@ -83,7 +83,7 @@ Action convertLoraCommand(Arguments& arguments)
 {
     auto command = std::make_shared<StepCommand>();
     auto dialect = std::make_shared<std::string>();
-    const std::vector<std::string> dialects{"peft", "diffusers", "kohya", "comfyui"};
+    const std::vector<std::string> dialects{"peft", "diffusers", "kohya", "comfyui", "mlx"};
     arguments.path(command->path);
     arguments.choice("--to", dialects, *dialect, listChoices(dialects));
     arguments.option("--base", "PATH", command->typed["base"],

@@ -37,7 +37,7 @@ constexpr auto commandEntries = std::to_array<CommandEntry>({
     {"merge", "Average or otherwise merge several checkpoints of one model", mergeCommand},
     {"merge-lora", "Add a LoRA to a model's weights, also to quantized ones", mergeLoraCommand},
     {"extract-lora", "Make a LoRA of a fine-tune's difference from its base", extractLoraCommand},
-    {"convert-lora", "Respell a LoRA for PEFT, diffusers, kohya or ComfyUI", convertLoraCommand},
+    {"convert-lora", "Respell a LoRA for PEFT, diffusers, kohya, ComfyUI or mlx-lm", convertLoraCommand},
     {"finish", "Publish a save that was made in parts, on many machines", finishCommand},
     {"recover", "Finish or undo a save that was interrupted", recoverCommand},
     {"serve", "Work for a Shardwright on another computer, which starts this through ssh", serveCommand},

@@ -115,23 +115,40 @@ std::vector<std::string_view> squareWeightsOf(const Checkpoint& checkpoint)
     return names;
 }
 
+Suggestion suggestTransposingSquare(const std::vector<std::string_view>& names)
+{
+    const std::vector<std::string> patterns = foldKeys(names);
+    return {.kind = Suggestion::Kind::Leftover,
+            .title = fmt::format("Transpose {} too", countOf(names.size(), "square weight")),
+            .reason = "That is right if the file stores every Linear as Flax and TensorFlow do, and spoils the model "
+                      "otherwise. It loads either way.",
+            .evidence = patterns,
+            .confidence = Confidence::Possible,
+            .steps = {transposeStep(patterns)},
+            .action = "Transpose…"};
+}
+
 void offerTransposing(EditTrials& trials, std::vector<std::string_view> names)
 {
     if (names.empty()) {
         return;
     }
 
-    const std::vector<std::string_view> square = squareWeightsOf(trials.checkpoint());
+    std::vector<std::string_view> square = squareWeightsOf(trials.checkpoint());
     std::string reason = "Their last two axes are exchanged.";
     if (std::ranges::all_of(names, isNamedAsConv1dWeight)) {
         reason = "They are Conv1D weights on one side, and Linears on the other.";
         std::ranges::copy_if(square, std::back_inserter(names), isNamedAsConv1dWeight);
+        square.clear();
     } else if (!square.empty()) {
         reason +=
             fmt::format(" Square weights show no such sign, and may need it too: {}.", listSome(foldKeys(square)));
     }
-    trials.offer(FoundEdit::Kind::Layout, "Transpose " + countOf(names.size(), "tensor"), reason,
-                 [&] { return Recipe{transposeStep(foldKeys(names))}; });
+    const bool isKept = trials.offer(FoundEdit::Kind::Layout, "Transpose " + countOf(names.size(), "tensor"), reason,
+                                     [&] { return Recipe{transposeStep(foldKeys(names))}; });
+    if (isKept && !square.empty()) {
+        trials.addGuess(FoundEdit::Kind::Layout, suggestTransposingSquare(square));
+    }
 }
 
 void offerUnitAxes(EditTrials& trials, const std::vector<std::string_view>& names, const UnitAxes& axes)

@@ -21,6 +21,9 @@ public:
     bool offer(FoundEdit::Kind kind, std::string title, const std::string& reason,
                const std::function<Recipe()>& makeSteps);
 
+    /// For steps that change no name and no shape, so that no trial can bear them out.
+    void addGuess(FoundEdit::Kind kind, Suggestion suggestion) { m_found.push_back({kind, std::move(suggestion)}); }
+
     std::vector<FoundEdit> takeFound() { return std::move(m_found); }
 
 private:

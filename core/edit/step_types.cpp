@@ -38,6 +38,7 @@ const StepType& loraToPeftType();
 const StepType& loraToDiffusersType();
 const StepType& loraToKohyaType();
 const StepType& loraToComfyUiType();
+const StepType& loraToMlxType();
 const StepType& setConfigType();
 const StepType& setChatTemplateType();
 const StepType& setMetadataType();
@@ -49,13 +50,13 @@ std::span<const StepType* const> stepTypes()
 {
     // In the order of the Edit menu and of the help.
     static const std::array all{
-        &renameType(),      &dropType(),          &keepType(),           &weightsOnlyType(),     &untieType(),
-        &tieType(),         &castType(),          &quantizeType(),       &dequantizeType(),      &fuseType(),
-        &splitType(),       &stackType(),         &unstackType(),        &transposeType(),       &permuteType(),
-        &squeezeType(),     &unsqueezeType(),     &foldType(),           &resizeType(),          &graftType(),
-        &mergeType(),       &mergeLoraType(),     &extractLoraType(),    &loraToPeftType(),      &loraToDiffusersType(),
-        &loraToKohyaType(), &loraToComfyUiType(), &setConfigType(),      &setChatTemplateType(), &setMetadataType(),
-        &toMlcType(),       &toGgufType(),        &toTransformersType(),
+        &renameType(),      &dropType(),          &keepType(),        &weightsOnlyType(),    &untieType(),
+        &tieType(),         &castType(),          &quantizeType(),    &dequantizeType(),     &fuseType(),
+        &splitType(),       &stackType(),         &unstackType(),     &transposeType(),      &permuteType(),
+        &squeezeType(),     &unsqueezeType(),     &foldType(),        &resizeType(),         &graftType(),
+        &mergeType(),       &mergeLoraType(),     &extractLoraType(), &loraToPeftType(),     &loraToDiffusersType(),
+        &loraToKohyaType(), &loraToComfyUiType(), &loraToMlxType(),   &setConfigType(),      &setChatTemplateType(),
+        &setMetadataType(), &toMlcType(),         &toGgufType(),      &toTransformersType(),
     };
     return all;
 }

@@ -1,6 +1,7 @@
 #include "core/model/mlx_adapter.h"
 
 #include "core/model/key_roles.h"
+#include "core/model/peft.h"
 #include "shardwright/keys/key.h"
 
 #include <algorithm>
@@ -37,6 +38,14 @@ std::optional<std::uint64_t> rankOf(const Tensor& tensor)
         return std::nullopt;
     }
     return shape[1];
+}
+
+Config makeConfig(const Settings& settings)
+{
+    const OrderedJson parameters{
+        {"rank", settings.rank}, {"scale", settings.scale}, {"dropout", 0.0}, {"keys", settings.modules}};
+    const OrderedJson config{{"fine_tune_type", "lora"}, {layersKey, -1}, {"lora_parameters", parameters}};
+    return {peft::configFile, dumpJson(config, 2) + "\n"};
 }
 
 } // namespace shardwright::mlx_adapter

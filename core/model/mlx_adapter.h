@@ -2,10 +2,13 @@
 
 #include "shardwright/checkpoint/checkpoint.h"
 
+#include <set>
+
 /// mlx-lm's dialect of adapters. Its factors are the transposes of PEFT's, and its config has the same file's name.
 namespace shardwright::mlx_adapter {
 
 inline constexpr std::string_view title = "MLX";
+inline constexpr std::string_view fileStem = "adapters";
 
 /// The last segments of a module's keys.
 inline constexpr std::string_view downSegment = "lora_a";
@@ -23,5 +26,15 @@ bool isOne(const Checkpoint& checkpoint);
 
 /// Nothing unless the tensor is a first factor whose shape is known.
 std::optional<std::uint64_t> rankOf(const Tensor& tensor);
+
+struct Settings {
+    std::uint64_t rank = 0;
+    double scale = 0;
+    /// Their names inside a layer.
+    std::set<std::string> modules;
+};
+
+/// It adapts every layer. One that the weights leave out stays as it is, since its second factor starts as zeros.
+Config makeConfig(const Settings& settings);
 
 } // namespace shardwright::mlx_adapter

@@ -61,6 +61,21 @@ private Q_SLOTS:
         QCOMPARE(described.value().alpha, 40);
     }
 
+    void peftsAdapterIsConvertedForMlx()
+    {
+        const CheckpointPtr original = openCheckpoint(mlxAdapterOf(pairFor(query, 4), m_usualSettings));
+        const CheckpointPtr ofPeft = saved(edited(original, "{'op': 'lora-to-peft'}"), {.target = m_scratch / "there"});
+        const std::string log = "AttributeError: 'types.SimpleNamespace' object has no attribute 'num_layers'";
+        const CheckpointPtr back = saved(fixed(log, ofPeft), {.target = m_scratch / "back"});
+        QVERIFY(contentsOf(*back) == contentsOf(*original));
+        QCOMPARE(back->entryFile, "adapters.safetensors");
+        QCOMPARE(back->config("adapter_config.json")->number("lora_parameters.scale"), 20);
+        QCOMPARE(back->config("adapter_config.json")->strings("lora_parameters.keys"), Names{"self_attn.q_proj"});
+
+        const CheckpointPtr ofTower = edited(ofPeft, "{'op': 'rename', 'from': '**.layers.**', 'to': '**.visual.**'}");
+        VERIFY_REFUSED(edited(ofTower, "{'op': 'lora-to-mlx'}"), "not known what mlx-lm calls");
+    }
+
     void whatIsNotKnownOfMlxsIsRefused()
     {
         const CheckpointPtr base = openCheckpoint(writeChatModel(m_scratch / "refusing"));

@@ -208,6 +208,7 @@ private Q_SLOTS:
         const Explanation answer = explained(log, checkpointOf({{"a.weight", {2, 3}}, {"b.weight", {3, 3}}}));
         QVERIFY(!contains(recipeJson(answer.recipe()), "b.weight"));
         VERIFY_CONTAINS(answer.causes.at(0).fixes.at(0).reason, "may need it too: b.weight");
+        VERIFY_CONTAINS(recipeJson(answer.causes.at(0).fixes.at(1).steps), "b.weight");
     }
 };
 
