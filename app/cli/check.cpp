@@ -1,6 +1,7 @@
 #include "app/cli/command.h"
 #include "core/formats/container.h"
 #include "core/tasks/checking.h"
+#include "core/tasks/opening.h"
 #include "core/tasks/reports.h"
 #include "shardwright/analysis/health.h"
 #include "shardwright/base/text.h"
@@ -29,8 +30,10 @@ void printFix(std::ostream& out, const Checkpoint& checkpoint, const Diagnosis& 
     if (diagnosis.fixLabel.empty() || diagnosis.finding.id == "interrupted-save") {
         return;
     }
-    out << "  Fix: " << recipeCommand({}, checkpoint.origin, suggestTarget(checkpoint));
-    if (const std::string format = saferFormatFor(checkpoint); !format.empty()) {
+    const std::string safer = saferFormatFor(checkpoint);
+    const std::string format = safer.empty() ? usualFormat(checkpoint) : safer;
+    out << "  Fix: " << recipeCommand({}, checkpoint.origin, suggestTarget(checkpoint, format));
+    if (!safer.empty() || format != usualContainer().id) {
         out << " --format " << format;
     }
     out << '\n';
@@ -96,6 +99,9 @@ Action checkCommand(Arguments& arguments)
     arguments.footer("Exit status: 0 if there are only notes, or nothing; 1 for a warning or an error.");
     return [options](Console& console) {
         const CheckpointPtr checkpoint = openCheckpoint(options->path, console.monitor());
+        if (const std::string choice = noteOnChoice(*checkpoint); !choice.empty()) {
+            console.note(choice);
+        }
         CheckpointPtr base;
         if (!options->base.empty()) {
             base = console.open(options->base);

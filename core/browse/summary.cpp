@@ -200,8 +200,8 @@ Survey surveyTensors(const Checkpoint& checkpoint)
 std::string AdapterSummary::describe() const
 {
     std::string text = description::adapterTypeTitle(type);
-    // PEFT's is the one that has a config to show.
-    if (!dialect.empty() && targetModules.empty() && baseModel.empty()) {
+    const bool showsPeftsConfig = dialect == "PEFT" && (!targetModules.empty() || !baseModel.empty());
+    if (!dialect.empty() && !showsPeftsConfig) {
         text += " for " + dialect;
     }
     if (rank) {

@@ -4,6 +4,7 @@
 #include "core/checkpoint/files_beside.h"
 #include "core/edit/adapter_fit.h"
 #include "core/formats/container.h"
+#include "core/model/mlx_adapter.h"
 #include "core/model/peft.h"
 #include "core/model/sentence_modules.h"
 #include "shardwright/base/error.h"
@@ -33,9 +34,7 @@ std::vector<std::string> absentModuleFolders(const Checkpoint& checkpoint)
 
 bool isModelOfItsFolder(const Checkpoint& checkpoint)
 {
-    const bool hasData =
-        std::ranges::any_of(checkpoint.tensors, [](const TensorPtr& each) { return each->data != nullptr; });
-    return hasData && checkpoint.config() && checkpoint.components.empty() && !checkpoint.extras->ranks &&
+    return hasData(checkpoint) && checkpoint.config() && checkpoint.components.empty() && !checkpoint.extras->ranks &&
            containerOf(checkpoint).runtime == Runtime::Python && !isAdapter(checkpoint);
 }
 
@@ -46,7 +45,10 @@ std::string whyMisnamed(const Checkpoint& checkpoint)
     if (checkpoint.config()->string("transformers_weights") == checkpoint.entryFile) {
         return {};
     }
-    if (!name || !name->isStandard()) {
+    // Each library's own stem goes with either extension, except that transformers has a stem for each.
+    const bool hasOtherExtension =
+        name && (name->family() == "model.bin" || name->family() == "pytorch_model.safetensors");
+    if (!name || !name->isStandard() || hasOtherExtension || isAdapterFile(checkpoint.entryFile)) {
         return "from_pretrained looks for the weights under fixed names, and this is none of them.";
     }
     const Container& own = containerOf(checkpoint);
@@ -59,6 +61,9 @@ std::string whyMisnamed(const Checkpoint& checkpoint)
 /// Empty if the adapter fits, or is of a kind that cannot be tried.
 std::string faultOfAdapterBeside(const Checkpoint& model, const std::string& file)
 {
+    if (file.starts_with(mlx_adapter::fileStem)) {
+        return "It is mlx-lm's adapter, whose config has the name of PEFT's.";
+    }
     try {
         const lora::AdapterFit fit = lora::fitOfFile(model.folder / file, model);
         if (!fit.misfits.empty()) {
@@ -113,9 +118,44 @@ void adapterBeside(const Checkpoint& checkpoint, Diagnoses& found)
     if (finding.message.empty()) {
         return;
     }
-    finding.message += " With PEFT installed, transformers loads the adapter of a model's folder too, and fails.";
+    finding.message += " With PEFT installed, transformers loads the adapter of a model's folder too, and then fails "
+                       "or skips what does not fit.";
     finding.remedy = "If the model is complete without it, move the adapter's files out of the folder.";
     found.push_back({std::move(finding)});
+}
+
+void settingsBeside(const Checkpoint& checkpoint, Diagnoses& found)
+{
+    for (const char* file : {"tokenizer_config.json", "special_tokens_map.json", "preprocessor_config.json",
+                             "processor_config.json", "chat_template.json"}) {
+        if (const std::optional<Config> config = readConfigBeside(checkpoint, file);
+            config && !config->fault().empty()) {
+            found.push_back({brokenSettings(*config)});
+        }
+    }
+}
+
+void audioFeatures(const Checkpoint& checkpoint, Diagnoses& found)
+{
+    const std::optional<std::int64_t> wanted =
+        checkpoint.config() ? checkpoint.config()->integer("num_mel_bins") : std::nullopt;
+    if (!wanted) {
+        return;
+    }
+    const std::optional<Config> extractor = readConfigBeside(checkpoint, "preprocessor_config.json");
+    if (!extractor || extractor->string("feature_extractor_type") != "WhisperFeatureExtractor") {
+        return;
+    }
+    if (const std::int64_t made = extractor->integer("feature_size").value_or(*wanted); made != *wanted) {
+        found.push_back(
+            {{.id = "config-mismatch",
+              .severity = Severity::Warning,
+              .message = fmt::format(
+                  "It makes {} mel bins, and the model takes {}. The model loads, and fails on its first input.", made,
+                  *wanted),
+              .remedy = "Take the processor's files from the model that this one was trained from.",
+              .file = extractor->file()}});
+    }
 }
 
 void sentenceModules(const Checkpoint& checkpoint, Diagnoses& found)

@@ -1,4 +1,6 @@
 #include "core/check/checks.h"
+#include "core/model/identity.h"
+#include "core/model/key_signs.h"
 #include "core/model/training_names.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
@@ -144,6 +146,33 @@ RenameRule ruleToRemoveWrapper(const std::string& segment, std::span<const std::
     return {.from = "\\b" + segment + "\\.", .to = "", .regex = true, .all = true};
 }
 
+/// A module that holds the model as `self.model` puts the body's own prefix before every name once more.
+void checkRepeatedPrefix(const Checkpoint& checkpoint, Diagnoses& found)
+{
+    const std::string prefix(key_signs::bodySegment);
+    if (checkpoint.under(prefix + "." + prefix).empty() ||
+        checkpoint.under(prefix).size() < checkpoint.tensors.size()) {
+        return;
+    }
+    const KnownClassPtr known = identify(checkpoint).known;
+    const auto isOneLevelDown = [&](const TensorPtr& tensor) {
+        return tensor->name != prefix && !known->parameter(tensor->name) &&
+               known->parameter(tensor->name.substr(prefix.size() + 1));
+    };
+    if (!known || known->bodyPrefix() != prefix || !std::ranges::all_of(checkpoint.tensors, isOneLevelDown)) {
+        return;
+    }
+    Finding finding{.id = "wrapper-prefix",
+                    .severity = Severity::Warning,
+                    .message =
+                        "Every key has the segment model once too often, as when a Lightning module holds the model. "
+                        "transformers 5 takes it off, and version 4 leaves the model at random.",
+                    .remedy = "Remove it from the names.",
+                    .file = checkpoint.entryFile,
+                    .tensors = namesOf(checkpoint.tensors)};
+    found.push_back({std::move(finding), "Remove it…", {renameStep({{prefix + ".**", "**"}})}, /*isFixLossless=*/true});
+}
+
 } // namespace
 
 void nesting(const Checkpoint& checkpoint, Diagnoses& found)
@@ -173,6 +202,7 @@ void nesting(const Checkpoint& checkpoint, Diagnoses& found)
 void wrappers(const Checkpoint& checkpoint, Diagnoses& found)
 {
     checkParallelWrapper(checkpoint, found);
+    checkRepeatedPrefix(checkpoint, found);
     for (auto& [segment, names] : namesByPrivateWrapper(checkpoint)) {
         const RenameRule removal = ruleToRemoveWrapper(segment, names);
         reportWrapper(checkpoint, segment, std::move(names), removal, found);

@@ -1,11 +1,8 @@
 #include "core/base/json.h"
 #include "core/check/checks.h"
-#include "core/checkpoint/files_beside.h"
 #include "core/model/config_keys.h"
 #include "core/model/key_roles.h"
 #include "core/model/tokenizer.h"
-#include "shardwright/base/error.h"
-#include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
 #include "shardwright/edit/set_values.h"
 #include "shardwright/formats/dtype_names.h"
@@ -17,20 +14,6 @@
 
 namespace shardwright::checks {
 namespace {
-
-/// Nothing if the file is absent or cannot be read. The check of the tokenizer reports the latter.
-std::optional<Config> readConfigBeside(const Checkpoint& checkpoint, const std::string& file)
-{
-    try {
-        const SourcePtr source = isCheapToRead(checkpoint, file) ? openBeside(checkpoint, file) : nullptr;
-        if (source) {
-            return Config(file, source->readAll(limits::configBytes));
-        }
-    } catch (const Error& error) {
-        rethrowUnlessDamage(error);
-    }
-    return std::nullopt;
-}
 
 Diagnosis newerLoaderNote(const Config& config, std::string message, std::string remedy)
 {

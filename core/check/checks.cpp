@@ -1,6 +1,9 @@
 #include "core/check/checks.h"
 
+#include "core/checkpoint/files_beside.h"
 #include "core/model/adapter_keys.h"
+#include "shardwright/base/error.h"
+#include "shardwright/base/limits.h"
 #include "shardwright/formats/file_names.h"
 
 #include <algorithm>
@@ -31,6 +34,33 @@ bool listsWholeModel(const Checkpoint& checkpoint)
         return false;
     }
     return std::ranges::all_of(checkpoint.shards, &Shard::isListed) && !isAdapter(checkpoint);
+}
+
+std::optional<Config> readConfigBeside(const Checkpoint& checkpoint, const std::string& file)
+{
+    try {
+        const SourcePtr source = isCheapToRead(checkpoint, file) ? openBeside(checkpoint, file) : nullptr;
+        if (source) {
+            return Config(file, source->readAll(limits::configBytes));
+        }
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
+    }
+    return std::nullopt;
+}
+
+Finding brokenSettings(const Config& config)
+{
+    return {.id = "corrupt",
+            .severity = Severity::Warning,
+            .message = config.fault() + " Whatever reads this file fails.",
+            .remedy = "Correct the file, or download it again.",
+            .file = config.file()};
+}
+
+bool hasData(const Checkpoint& checkpoint)
+{
+    return std::ranges::any_of(checkpoint.tensors, [](const TensorPtr& tensor) { return tensor->data != nullptr; });
 }
 
 std::vector<std::string> namesWhere(const Checkpoint& checkpoint, const std::function<bool(const Tensor&)>& test)

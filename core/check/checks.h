@@ -44,7 +44,13 @@ void mlxAdapterConfig(const Checkpoint& checkpoint, Diagnoses& found);
 /// It also adds its condition to the verdict's reason.
 void weightsName(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict);
 void adapterBeside(const Checkpoint& checkpoint, Diagnoses& found);
+void settingsBeside(const Checkpoint& checkpoint, Diagnoses& found);
+void audioFeatures(const Checkpoint& checkpoint, Diagnoses& found);
 void sentenceModules(const Checkpoint& checkpoint, Diagnoses& found);
+
+// check_pipeline.cpp
+/// It also takes back a verdict that the pipeline loads.
+void pipelineParts(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict);
 
 // check_config.cpp
 void tiedHead(const Checkpoint& checkpoint, Diagnoses& found);
@@ -71,6 +77,14 @@ void emptySegments(const Checkpoint& checkpoint, Diagnoses& found);
 bool isAdapter(const Checkpoint& checkpoint);
 /// False where an absent name proves nothing: in an adapter, one shard of many, or with shards of unknown content.
 bool listsWholeModel(const Checkpoint& checkpoint);
+
+/// False for an outline, an index or a list of keys, which say nothing of the files in a folder.
+bool hasData(const Checkpoint& checkpoint);
+
+/// Nothing if the file is absent, cannot be read, or is too large to fetch.
+std::optional<Config> readConfigBeside(const Checkpoint& checkpoint, const std::string& file);
+/// For such a file that is no JSON.
+Finding brokenSettings(const Config& config);
 
 std::vector<std::string> namesWhere(const Checkpoint& checkpoint, const std::function<bool(const Tensor&)>& test);
 /// As `namesWhere`, for a test that needs only the name.

@@ -16,10 +16,11 @@ namespace shardwright {
 namespace {
 
 constexpr std::array allChecks{
-    checks::emptyFile,       checks::emptyTensors,  checks::sharedStorage,  checks::nesting,   checks::wrappers,
-    checks::tiedHead,        checks::adapterConfig, checks::configEncoding, checks::peftNames, checks::loraPairs,
-    checks::tokenIds,        checks::newerFields,   checks::emptySegments,  checks::modelType, checks::mlxAdapterConfig,
-    checks::sentenceModules, checks::adapterBeside};
+    checks::emptyFile,     checks::emptyTensors,   checks::sharedStorage,    checks::nesting,
+    checks::wrappers,      checks::tiedHead,       checks::adapterConfig,    checks::configEncoding,
+    checks::peftNames,     checks::loraPairs,      checks::tokenIds,         checks::newerFields,
+    checks::emptySegments, checks::modelType,      checks::mlxAdapterConfig, checks::sentenceModules,
+    checks::adapterBeside, checks::settingsBeside, checks::audioFeatures};
 
 /// These go by what most models are like, so they have no say once the class is known to take the checkpoint.
 constexpr std::array checksByConvention{checks::layers, checks::configSizes, checks::incompleteLayers,
@@ -225,6 +226,7 @@ Examination examine(const Checkpoint& checkpoint, const Monitor& monitor)
     result.verdict = withFaultsOfFiles(ofTensors, checkpoint, inFiles);
     checks::ggufMetadata(checkpoint, found, result.verdict);
     checks::weightsName(checkpoint, found, result.verdict);
+    checks::pipelineParts(checkpoint, found, result.verdict);
     for (const auto check : allChecks) {
         monitor.throwIfCancelled();
         check(checkpoint, found);

@@ -1,5 +1,6 @@
 #include "core/edit/adapter_folder.h"
 
+#include "core/model/tokenizer.h"
 #include "shardwright/base/text.h"
 #include "shardwright/formats/file_names.h"
 
@@ -13,16 +14,14 @@ namespace {
 /// Files that only hold the vocabulary. They are overruled by the others, and some converters need them.
 bool isVocabularySource(std::string_view file)
 {
-    return file.ends_with(".model") || file.starts_with("vocab.") || file == "merges.txt";
+    return holdsVocabulary(file) && file != "tokenizer.json";
 }
 
 /// Whether the files make a tokenizer without any of the base's.
 bool isWholeTokenizer(const std::vector<std::string>& files)
 {
     const bool hasSettings = std::ranges::count(files, "tokenizer_config.json") > 0;
-    const bool hasVocabulary =
-        std::ranges::count(files, "tokenizer.json") > 0 || std::ranges::any_of(files, isVocabularySource);
-    return hasSettings && hasVocabulary;
+    return hasSettings && std::ranges::any_of(files, holdsVocabulary);
 }
 
 /// The save no longer copies or writes the checkpoint's own file of this name.

@@ -133,6 +133,10 @@ Checkpoint inPeftLayout(const Checkpoint& adapter, const Checkpoint& base, const
         refuse(adapter, "It is llama.cpp's adapter, which fits only the names and the rows of a GGUF.",
                "Use the base model's GGUF, or the adapter that this one was converted from.");
     }
+    if (metadata.find("adapter.alora.invocation_tokens")) {
+        refuse(adapter, "It is an aLoRA, which acts only after certain tokens, and so is no plain sum of weights.",
+               "Give it to llama.cpp beside the model.");
+    }
     if (const llama_cpp::Metadata ofBase(base); ofBase.architecture() != metadata.architecture()) {
         refuse(adapter,
                fmt::format("It is for the architecture {}, and the model's is {}.", metadata.architecture(),

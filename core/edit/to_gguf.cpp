@@ -15,7 +15,6 @@
 #include "shardwright/base/text.h"
 #include "shardwright/checkpoint/tiling.h"
 #include "shardwright/edit/ties.h"
-#include "shardwright/formats/file_names.h"
 #include "shardwright/numeric/values.h"
 #include "shardwright/open/open.h"
 
@@ -152,10 +151,9 @@ llama_cpp::Translation translateModel(Surgery& surgery)
                      "scheme. Start from the plain model if you have it.");
         surgery.runFirst(*dequantizeStep());
     }
-    if (std::ranges::any_of(surgery.before().sideFiles, isAdapterFile)) {
-        surgery.warn(
-            "transformers applies the adapter in this folder, and the GGUF has the model without it. Merge the "
-            "adapter first, or convert it too.");
+    if (std::ranges::count(surgery.before().sideFiles, peft::configFile) > 0) {
+        surgery.warn("The folder has an adapter too, and the GGUF has the model without it. Merge the "
+                     "adapter first, or convert it too.");
     }
     dropCopyOfEmbedding(surgery);
     return llama_cpp::modelToGguf(surgery.before());

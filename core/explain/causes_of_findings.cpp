@@ -51,6 +51,7 @@ constexpr auto findingsAsCauses = std::to_array<FindingAsCause>({
     {"missing-layer", cause_ids::configMismatch, {cause_ids::configMismatch, cause_ids::damagedFile}},
     {"shadowed-weights", cause_ids::script},
     {"stray-adapter", cause_ids::script},
+    {"mixed-parts", cause_ids::wrongComponent},
     {"tie-mismatch", cause_ids::tied},
     {"wrong-shape", cause_ids::configMismatch, {cause_ids::configMismatch, cause_ids::emptyShards}},
     {"missing-tensor",

@@ -46,6 +46,7 @@ constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"obsolete-tensors", inquiries::obsoleteTensors},
     {"older-names", inquiries::olderNames},
     {"other-container", inquiries::otherContainer},
+    {"own-code-reads-values", inquiries::ownCodeReadsValues},
     {"part-under-prefix", inquiries::partUnderPrefix},
     {"pickled-module", inquiries::pickledModule},
     {"quantized", inquiries::quantized},

@@ -80,6 +80,7 @@ Outcome bodyClass(const Case& about, Cause& cause);
 
 // inquiries_of_code.cpp
 Outcome raisingLibrary(const Case& about, Cause& cause);
+Outcome ownCodeReadsValues(const Case& about, Cause& cause);
 Outcome codeAtFault(const Case& about, Cause& cause);
 
 // inquiries_of_tensors.cpp

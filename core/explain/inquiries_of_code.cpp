@@ -1,5 +1,7 @@
 #include "core/explain/causes.h"
 #include "core/explain/inquiries.h"
+#include "core/model/model_classes.h"
+#include "shardwright/base/text.h"
 
 #include <fmt/format.h>
 
@@ -28,6 +30,19 @@ Outcome raisingLibrary(const Case& about, Cause& cause)
                                    frame->library);
     }
     return Outcome::Open;
+}
+
+Outcome ownCodeReadsValues(const Case& about, Cause& cause)
+{
+    const Config* config = about.checkpoint->config();
+    if (!config || !model_classes::hasCustomCode(*config) || !contains(about.complaint.line, "item()")) {
+        return Outcome::Open;
+    }
+    return settleAs(cause, cause_ids::loaderTooOld,
+                    "Probably the model's own code reads a tensor's value while it is built, and transformers 5 builds "
+                    "it without data.",
+                    "Install transformers 4, or update the model's code. If that is the version in use, load it "
+                    "without device_map.");
 }
 
 Outcome codeAtFault(const Case& about, Cause& cause)

@@ -72,7 +72,7 @@ Outcome container(const Case& about, Cause& cause)
     }
 
     const std::string& reads = about.symptom.reads;
-    if (!reads.empty() && !isReadAs(checkpoint, containerNamed(reads))) {
+    if (!reads.empty() && checkpoint.components.empty() && !isReadAs(checkpoint, containerNamed(reads))) {
         const Container& wanted = containerNamed(reads);
         settleAs(cause, cause_ids::wrongFormat,
                  fmt::format("{} is a sound {} file, and the loader reads it as {}.", checkpoint.entryFile,

@@ -273,6 +273,12 @@ Outcome loneFile(const Case& about, Cause& cause)
         settleAsMetaLayout(cause);
         return Outcome::Settled;
     }
+    for (const std::string& component : checkpoint.components) {
+        if (const std::string file = component + "/config.json"; !checkpoint.config(file)) {
+            addEvidenceLine(cause, "absent", file);
+            return Outcome::Settled;
+        }
+    }
     if (!checkpoint.components.empty()) {
         return settleAs(cause, cause_ids::script,
                         "The folder is a whole pipeline, and the loader wants one of its parts.",

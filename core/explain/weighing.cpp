@@ -229,7 +229,7 @@ private:
         if (id == cause_ids::tokenizerMismatch && isAboutConvertedCopy(m_answer.log, *m_checkpoint)) {
             return keysShow(cause_ids::resized);
         }
-        if (!suspect.isFault) {
+        if (!suspect.isFault || suspect.is("missing-module")) {
             return false;
         }
         if (keysShow(id)) { // These say what the keys do, and name the setting that is at fault.

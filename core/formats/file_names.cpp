@@ -170,7 +170,7 @@ std::vector<RankName> RankName::readingsOf(std::string_view name)
 bool isAdapterFile(std::string_view file)
 {
     const auto name = WeightsName::parse(file);
-    return file == "adapter_config.json" || (name && name->stem == "adapter_model");
+    return file == "adapter_config.json" || (name && (name->stem == "adapter_model" || name->stem == "adapters"));
 }
 
 bool isTokenizerFile(std::string_view file)

@@ -25,7 +25,7 @@ constexpr FileKind unknown{Unknown, "weights", "a set of weights with no config 
                            "It loads into the class that it was saved from, with load_state_dict."};
 constexpr FileKind wholeModel{Whole, "model", "a whole model", ""};
 constexpr FileKind pipeline{Whole, "pipeline", "a whole diffusers pipeline",
-                            "It loads with DiffusionPipeline.from_pretrained, given the folder."};
+                            "It goes to DiffusionPipeline.from_pretrained, as a folder."};
 constexpr FileKind allInOne{Whole, "checkpoint", "a whole diffusion checkpoint, with its text encoder and its VAE",
                             "It goes in ComfyUI's models/checkpoints, or to from_single_file in diffusers."};
 constexpr FileKind denoiser{Component, "diffusion model",

@@ -28,7 +28,9 @@ bool mayEmbedTokens(std::string_view key)
 
 bool hasEntryPerPosition(std::string_view key)
 {
-    constexpr auto words = std::to_array<std::string_view>({"pos_emb", "position", "rel_pos", "wpe.", "attn_mask"});
+    constexpr auto words = std::to_array<std::string_view>({"pos_emb", "position_emb", "positional_emb",
+                                                            "embed_positions", "position_bias", "position_index",
+                                                            "position_ids", "rel_pos", "wpe.", "attn_mask"});
     return std::ranges::any_of(words, [&](std::string_view word) { return contains(key, word); });
 }
 

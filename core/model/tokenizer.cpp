@@ -125,6 +125,11 @@ private:
 
 } // namespace
 
+bool holdsVocabulary(std::string_view file)
+{
+    return file == "tokenizer.json" || file.ends_with(".model") || file.starts_with("vocab.") || file == "merges.txt";
+}
+
 Tokenizer readTokenizer(const Checkpoint& checkpoint, bool fetchesAll)
 {
     return TokenizerReader(checkpoint, fetchesAll, /*listsMerges=*/false).read().tokenizer;

@@ -14,6 +14,9 @@ inline constexpr const char* chatTemplateFile = "chat_template.jinja";
 inline constexpr const char* tokensEntry = "tokenizer.ggml.tokens";
 inline constexpr const char* chatTemplateEntry = "tokenizer.chat_template";
 
+/// Whether the file is tokenizer.json, or one that holds nothing but a vocabulary.
+bool holdsVocabulary(std::string_view file);
+
 /// What the files of a checkpoint's tokenizer say together. It cannot tokenize.
 struct Tokenizer {
     /// The file that gave the vocabulary. Empty if none was read, and then `tokens` has only the added ones.

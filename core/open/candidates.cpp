@@ -1,6 +1,7 @@
 #include "core/open/candidates.h"
 
 #include "core/formats/index/shard_index.h"
+#include "core/formats/pipeline/pipeline.h"
 #include "core/open/shards.h"
 #include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
@@ -32,6 +33,11 @@ auto preference(const WeightsName& name)
     const bool isAccessory = namesOneTensor(name) || name.stem.starts_with("mmproj");
     return std::tuple(!name.isStandard(), !name.variant.empty(), rank, isAccessory, !isUsualFormat, name.shardCount > 0,
                       comesSecond);
+}
+
+bool isOfLightningRun(const WeightsName& name)
+{
+    return name.extension == ".ckpt" && (name.stem.starts_with("epoch=") || name.stem == "last");
 }
 
 std::string readSmallFile(const Path& path)
@@ -168,13 +174,25 @@ std::string latestStepIn(const FolderListing& listing)
     return {};
 }
 
+bool isStepFolder(const std::string& name)
+{
+    return name.starts_with("checkpoint-");
+}
+
+bool isDenoiserFolder(const std::string& name)
+{
+    return name == "unet" || name == "transformer" || name == "controlnet";
+}
+
 bool holdsWeights(const Path& folder)
 {
     try {
         const FolderListing listing = listFolder(folder);
-        // The hub cache, DeepSpeed and verl keep their weights one level further down.
-        const auto leadsToWeights = [](const std::string& name) {
-            return name == "snapshots" || name == "actor" || name.starts_with("global_step");
+        // The hub cache, DeepSpeed, verl and diffusers' trainers keep their weights one level further down.
+        const bool isStep = isStepFolder(folder.filename().string());
+        const auto leadsToWeights = [isStep](const std::string& name) {
+            return name == "snapshots" || name == "actor" || name.starts_with("global_step") ||
+                   (isStep && isDenoiserFolder(name));
         };
         const bool hasStepFolder = listing.has("latest") && !listing.folders.empty();
         return !fileCandidates(listing).empty() || hasStepFolder ||
@@ -249,6 +267,10 @@ std::vector<Candidate> candidatesByName(const FolderListing& listing)
             indexed.insert(name->family());
         }
     }
+    // Lightning keeps a file for each epoch, and may keep the last step too. The latest comes first.
+    const auto others =
+        std::ranges::stable_partition(named, [](const auto& entry) { return isOfLightningRun(entry.first); });
+    std::reverse(named.begin(), others.begin());
     std::ranges::stable_sort(named, {}, [](const auto& entry) { return preference(entry.first); });
 
     // Numbered shards count once for the whole set, and not at all if an index stands for them.
@@ -271,6 +293,11 @@ std::vector<Candidate> candidatesByName(const FolderListing& listing)
     });
     const std::vector<Candidate> described = describedCandidates(listing);
     candidates.insert(firstUnusual, described.begin(), described.end());
+
+    // Weights without a config beside a pipeline are a stray file, and no model of their own.
+    if (!listing.has("config.json")) {
+        std::ranges::stable_partition(candidates, [](const Candidate& other) { return other.file == pipelineIndex; });
+    }
     return candidates;
 }
 
@@ -285,7 +312,7 @@ std::vector<Candidate> findCandidates(const FolderListing& listing)
     std::vector<Candidate> others;
     // A trainer resumes from its highest step, so the latest comes first.
     for (auto folder = listing.folders.rbegin(); folder != listing.folders.rend(); ++folder) {
-        const bool isStep = folder->starts_with("checkpoint-");
+        const bool isStep = isStepFolder(*folder);
         const bool isWorthALook = (isStep || !hasOwnWeights) && !folder->starts_with('.');
         if (!isWorthALook || !holdsWeights(listing.folder / *folder)) {
             continue;
@@ -368,6 +395,34 @@ void checkShadowing(Checkpoint& checkpoint, const FolderListing& listing, std::s
     }
     if (!opened->isIndex && opened->isStandard()) {
         checkShardsOfOtherSave(checkpoint, *opened, listing);
+    }
+}
+
+void checkChoiceOfSubfolder(Checkpoint& checkpoint, const FolderListing& listing, const std::string& chosen)
+{
+    const auto isLaterStep = [&](const std::string& name) {
+        return isStepFolder(chosen) && isStepFolder(name) && isDigit(name.back()) && naturalLess(chosen, name);
+    };
+    const auto later = std::ranges::find_if(listing.folders, isLaterStep);
+    if (later != listing.folders.end() && !holdsWeights(listing.folder / *later)) {
+        checkpoint.findings.push_back(
+            {.id = "earlier-step",
+             .severity = Severity::Warning,
+             .message = fmt::format("{} has no weights, as when its save was cut short, so the earlier {} was opened.",
+                                    *later, chosen),
+             .remedy = fmt::format("Remove {} before you resume, since a trainer takes the highest step.", *later),
+             .file = checkpoint.entryFile});
+    }
+
+    if (std::ranges::count(listing.folders, "scheduler") > 0 &&
+        std::ranges::any_of(listing.folders, isDenoiserFolder)) {
+        checkpoint.findings.push_back(
+            {.id = "missing-module",
+             .severity = Severity::Warning,
+             .message = fmt::format("The folder has the parts of a pipeline without this index, so only {} was opened.",
+                                    chosen),
+             .remedy = "Fetch it from the pipeline that this one was made from.",
+             .file = pipelineIndex});
     }
 }
 

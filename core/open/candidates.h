@@ -36,4 +36,7 @@ void checkShadowing(Checkpoint& checkpoint, const FolderListing& listing, std::s
 /// Whether the name is that of a single array, such as an .npy file, and so hardly a model's.
 bool namesOneTensor(const WeightsName& name);
 
+/// Reports it if the subfolder that was opened for the folder is less than the user will think.
+void checkChoiceOfSubfolder(Checkpoint& checkpoint, const FolderListing& listing, const std::string& chosen);
+
 } // namespace shardwright

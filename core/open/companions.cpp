@@ -51,6 +51,11 @@ void addConfig(Checkpoint& checkpoint, const Path& folder, const std::string& fi
         }
         finding.message = config.fault() + " Loaders fail on it.";
         finding.remedy = "Correct the file, or download it again.";
+        if (file == "generation_config.json") {
+            finding.severity = Severity::Warning;
+            finding.message =
+                config.fault() + " transformers goes on without its settings, such as the tokens that end an answer.";
+        }
     } catch (const Error& error) {
         rethrowUnlessDamage(error);
         finding.message = error.problem().cause;

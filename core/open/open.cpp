@@ -137,6 +137,7 @@ Checkpoint openFolder(const Path& folder, const Monitor& monitor, int depth)
     Checkpoint checkpoint;
     if (chosen.kind == Candidate::Kind::Folder) {
         checkpoint = openFolder(folder / chosen.file, monitor, depth + 1);
+        checkChoiceOfSubfolder(checkpoint, listing, chosen.file);
     } else {
         checkpoint = readCandidate(listing, chosen, monitor, depth);
         addCompanions(checkpoint, listing, candidates);

@@ -82,7 +82,7 @@ void checkTotalSize(Checkpoint& checkpoint, std::span<const ShardRead> reads, co
              .message = fmt::format("Its total_size is {}, but the tensors take {}. Loaders do not mind; tools that "
                                     "estimate memory from it are misled.",
                                     groupDigits(*index.totalSize), countOf(*stored, "byte")),
-             .remedy = "Save a copy: its index has the true size.",
+             .remedy = "Make sure that no shard is from another save. Then save a copy: its index has the true size.",
              .file = indexFile});
     }
 }

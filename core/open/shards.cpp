@@ -235,7 +235,8 @@ void removeDuplicates(Checkpoint& checkpoint, std::span<ShardRead> reads)
              .message = fmt::format("It holds a second copy of {}. Which copy a loader ends up with depends on the "
                                     "order in which it reads the shards.",
                                     listSome(finding.tensors)),
-             .remedy = "Save a copy of the checkpoint: it keeps only the tensors in the other file.",
+             .remedy = "If the shards may be from two saves, get them again. Otherwise save a copy of the checkpoint: "
+                       "it keeps only the tensors in the other file.",
              .file = file,
              .tensors = std::move(finding.tensors)});
     }

@@ -77,7 +77,11 @@ bool OtherVersions::fileIsOtherVersion(const Path& file)
         if (!name || name->shardCount == 0) {
             return resemblesModel(*openCheckpoint(file, Monitor::current()));
         }
-        const Path index = file.parent_path() / (name->family() + ".index.json");
+        // The index of a variant has that on either side of ".index".
+        Path index = file.parent_path() / name->indexFile();
+        if (kindOf(index) != PathKind::File) {
+            index = file.parent_path() / (name->family() + ".index.json");
+        }
         return kindOf(index) != PathKind::File || resemblesModel(*openCheckpoint(index, Monitor::current()));
     } catch (const Error& error) {
         rethrowUnlessDamage(error);

@@ -9,20 +9,6 @@
 namespace shardwright {
 namespace {
 
-/// Says which checkpoint was opened, where the path held several and did not name one.
-void noteAlternatives(std::vector<std::string>& notes, const Checkpoint& checkpoint)
-{
-    const Path entry = checkpoint.folder / checkpoint.entryFile;
-    if (checkpoint.alternatives.empty() || entry == checkpoint.origin) {
-        return;
-    }
-    std::vector<std::string> others;
-    for (const Alternative& alternative : checkpoint.alternatives) {
-        others.push_back(alternative.label);
-    }
-    notes.push_back(fmt::format("Opened {}. Also there: {}.", openedWithin(checkpoint), listSome(others)));
-}
-
 /// Missing shards share one note, since there can be hundreds.
 void noteFindings(std::vector<std::string>& notes, const Checkpoint& checkpoint)
 {
@@ -43,10 +29,25 @@ void noteFindings(std::vector<std::string>& notes, const Checkpoint& checkpoint)
 
 } // namespace
 
+std::string noteOnChoice(const Checkpoint& checkpoint)
+{
+    const Path entry = checkpoint.folder / checkpoint.entryFile;
+    if (checkpoint.alternatives.empty() || entry == checkpoint.origin) {
+        return {};
+    }
+    std::vector<std::string> others;
+    for (const Alternative& alternative : checkpoint.alternatives) {
+        others.push_back(alternative.label);
+    }
+    return fmt::format("Opened {}. Also there: {}.", openedWithin(checkpoint), listSome(others));
+}
+
 std::vector<std::string> openingNotes(const Checkpoint& checkpoint)
 {
     std::vector<std::string> notes;
-    noteAlternatives(notes, checkpoint);
+    if (std::string choice = noteOnChoice(checkpoint); !choice.empty()) {
+        notes.push_back(std::move(choice));
+    }
     noteFindings(notes, checkpoint);
     return notes;
 }

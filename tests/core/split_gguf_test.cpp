@@ -24,7 +24,7 @@ private Q_SLOTS:
         // Their sizes are no multiples of the alignment, so each part ends in padding.
         const Arrays arrays{{"a", noise({3, 7}, "a")}, {"b", noise({3, 7}, "b")}, {"c", noise({3, 7}, "c")}};
         m_whole = openCheckpoint(writeGguf(m_scratch / "m.gguf", arrays));
-        QCOMPARE(saved(m_whole, {.target = m_scratch / "parts", .format = "gguf", .maxShardBytes = 100})->shards.size(),
+        QCOMPARE(saved(m_whole, {.target = m_scratch / "parts", .maxShardBytes = 100, .format = "gguf"})->shards.size(),
                  3U);
     }
 
@@ -53,6 +53,20 @@ private Q_SLOTS:
         writeFile(m_scratch / "twice/m-00003-of-00003.gguf", part(2));
         const CheckpointPtr mixed = openCheckpoint(writeFile(m_scratch / "twice/m-00001-of-00003.gguf", part(1)));
         VERIFY_REFUSED(planSave(*mixed, {.target = m_scratch / "out.gguf"}), "not of one set");
+    }
+
+    void swappedPartsAreNamed()
+    {
+        writeFile(m_scratch / "swapped/m-00002-of-00003.gguf", part(3));
+        writeFile(m_scratch / "swapped/m-00003-of-00003.gguf", part(2));
+        QCOMPARE(findingsOf(*openCheckpoint(writeFile(m_scratch / "swapped/m-00001-of-00003.gguf", part(1)))),
+                 (Names{"corrupt m-00002-of-00003.gguf", "corrupt m-00003-of-00003.gguf"}));
+    }
+
+    void joinedPartsMayKeepTheFirstOnesName()
+    {
+        const Path file = writeFile(m_scratch / "first/m-00001-of-00003.gguf", part(1) + part(2) + part(3));
+        QVERIFY(contentsOf(*saved(openCheckpoint(file), {.target = m_scratch / "first.gguf"})) == contentsOf(*m_whole));
     }
 
     void bytesAfterTheLastTensorAreNotPassedOver()

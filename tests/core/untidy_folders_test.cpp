@@ -1,4 +1,5 @@
 #include "shardwright/analysis/health.h"
+#include "support/explaining.h"
 #include "support/stored.h"
 
 namespace shardwright::test {
@@ -27,13 +28,31 @@ class UntidyFoldersTest : public QObject {
                   safetensorsOf({{module + ".lora_A.weight", {2, width}}, {module + ".lora_B.weight", {width, 2}}}));
     }
 
+    /// Its text encoder is a Llama, so that its class is known.
+    Path soundPipeline(const std::string& encoderClass = "LlamaModel")
+    {
+        const Path folder = m_scratch / std::to_string(++m_count);
+        writeModel(folder / "text_encoder", llamaShapes(), 1, llamaConfig());
+        writeArrays(folder / "unet", {{"conv.weight", noise({2, 2}, "")}}, R"({"cross_attention_dim": 8})");
+        writeFile(folder / "scheduler/scheduler_config.json", "{}");
+        writeFile(folder / "tokenizer/tokenizer_config.json", "{}");
+        writeFile(folder / "tokenizer/vocab.json", "{}");
+        writeFile(folder / "model_index.json",
+                  withDoubleQuotes("{'_class_name': 'StableDiffusionPipeline', 'text_encoder': ['transformers', '" +
+                                   encoderClass +
+                                   "'], 'unet': ['own', 'OwnUNet'], 'scheduler': ['diffusers', 'DDIMScheduler'], "
+                                   "'tokenizer': ['transformers', 'CLIPTokenizer'], 'safety_checker': [null, null]}"));
+        return folder;
+    }
+
     Scratch m_scratch;
     int m_count = 0;
 
 private Q_SLOTS:
     void misnamedWeightsAreMendedByACopy()
     {
-        for (const std::string name : {"model (1).safetensors", "model.safetensors.crdownload", "pytorch_model.bin"}) {
+        for (const std::string name : {"model (1).safetensors", "model.safetensors.crdownload", "pytorch_model.bin",
+                                       "pytorch_model.safetensors"}) {
             const Path folder = soundFolder();
             std::filesystem::rename(folder / "model.safetensors", folder / name);
             QCOMPARE(faultsIn(folder), Names{"misnamed-weights " + name});
@@ -58,6 +77,100 @@ private Q_SLOTS:
         QCOMPARE(faultsIn(fitting), Names());
         VERIFY_CONTAINS(warningsOf(openCheckpoint(fitting), "{'op': 'to-gguf'}", {.target = m_scratch / "m.gguf"}),
                         "the GGUF has the model without it");
+    }
+
+    void anAdapterOfMlxStaysWithItsModel()
+    {
+        const Path folder = soundFolder();
+        writeFile(folder / "adapter_config.json", "{}");
+        writeFile(folder / "adapters.safetensors", safetensorsOf({{"fc.lora_a", {4, 2}}}));
+        QCOMPARE(faultsIn(folder), Names{"stray-adapter adapters.safetensors"});
+        saved(openCheckpoint(folder), {.target = m_scratch / "with-adapter"});
+        QVERIFY(std::filesystem::exists(m_scratch / "with-adapter/adapters.safetensors"));
+    }
+
+    void aPipelineNeedsItsPartsWithoutWeights()
+    {
+        QCOMPARE(faultsIn(soundPipeline()), Names());
+        for (const std::string file : {"scheduler/scheduler_config.json", "tokenizer/vocab.json",
+                                       "tokenizer/tokenizer_config.json", "text_encoder/config.json"}) {
+            const Path folder = soundPipeline();
+            std::filesystem::remove(folder / file);
+            QCOMPARE(faultsIn(folder), Names{"missing-module " + file.substr(0, file.find('/'))});
+        }
+        const Path withoutIndex = soundPipeline();
+        std::filesystem::remove(withoutIndex / "model_index.json");
+        QCOMPARE(faultsIn(withoutIndex), Names{"missing-module model_index.json"});
+    }
+
+    void aPipelinesPartsHaveToBelongTogether()
+    {
+        QCOMPARE(faultsIn(soundPipeline("CLIPTextModel")), Names{"config-mismatch model_index.json"});
+        const Path folder = soundPipeline();
+        writeFile(folder / "unet/config.json", R"({"cross_attention_dim": 768})");
+        QCOMPARE(faultsIn(folder), Names{"mixed-parts model_index.json"});
+    }
+
+    void aLostSchedulerExplainsOnlyItsOwnError()
+    {
+        const Path folder = soundPipeline();
+        std::filesystem::remove(folder / "scheduler/scheduler_config.json");
+        const CheckpointPtr pipeline = openCheckpoint(folder);
+        VERIFY_CONTAINS(
+            cardOf(explained("OSError: Error no file named scheduler_config.json found in directory p.", pipeline)),
+            "DDIMScheduler has no");
+        VERIFY_CONTAINS(cardOf(explained(torchError({{"a.weight", {2, 2}}}, {{"module.a.weight", {2, 2}}}), pipeline)),
+                        "[renamed]");
+    }
+
+    void aChoiceAmongVariantsIsTold()
+    {
+        const Path folder = soundPipeline();
+        std::filesystem::rename(folder / "unet/model.safetensors", folder / "unet/model.fp16.safetensors");
+        QCOMPARE(faultsIn(folder), Names());
+        std::filesystem::copy_file(folder / "unet/model.fp16.safetensors", folder / "unet/model.ema.safetensors");
+        QCOMPARE(faultsIn(folder), Names{"variant-only unet/model.ema.safetensors"});
+    }
+
+    void aStrayFileDoesNotHideThePipeline()
+    {
+        const Path folder = soundPipeline();
+        std::filesystem::copy_file(folder / "unet/model.safetensors", folder / "model.safetensors");
+        QCOMPARE(saved(openCheckpoint(folder), {.target = m_scratch / "pipeline"})->components,
+                 (Names{"text_encoder", "unet"}));
+    }
+
+    void aRunOpensAtItsLatestWeights()
+    {
+        writeModel(m_scratch / "run/checkpoint-5", llamaShapes(), 1, llamaConfig());
+        QCOMPARE(faultsIn(m_scratch / "run"), Names());
+        writeFile(m_scratch / "run/checkpoint-10/trainer_state.json", "{}");
+        QCOMPARE(faultsIn(m_scratch / "run"), Names{"earlier-step model.safetensors"});
+        writeModel(m_scratch / "run/checkpoint-20/unet", {{"w", {1}}});
+        QCOMPARE(openCheckpoint(m_scratch / "run")->folder, m_scratch / "run/checkpoint-20/unet");
+
+        for (const std::string name : {"epoch=9-step=1.ckpt", "epoch=10-step=2.ckpt", "last.ckpt"}) {
+            writeFile(m_scratch / "lightning" / name, safetensorsOf({{"w", {1}}}));
+            QCOMPARE(openCheckpoint(m_scratch / "lightning")->entryFile, name);
+        }
+    }
+
+    void aLightningModulesPrefixIsAWrapper()
+    {
+        const CheckpointPtr held =
+            openCheckpoint(writeModel(m_scratch / "held", llamaShapes(2, "model."), 1, llamaConfig()));
+        QCOMPARE(namesOf(*applyRecipe(losslessFixes(held, checkHealth(*held)), held).checkpoint),
+                 namesOf(*checkpointOf(llamaShapes())));
+    }
+
+    void aProcessorIsHeldAgainstItsModel()
+    {
+        const Path folder = writeModel(m_scratch / "speech", {{"w", {1}}}, 1, R"({"num_mel_bins": 128})");
+        writeFile(folder / "preprocessor_config.json",
+                  R"({"feature_extractor_type": "WhisperFeatureExtractor", "feature_size": 80})");
+        writeFile(folder / "processor_config.json", "{\"cut");
+        QCOMPARE(faultsIn(folder),
+                 (Names{"corrupt processor_config.json", "config-mismatch preprocessor_config.json"}));
     }
 
     void aCutOffTokenizerIsAFault()

@@ -58,7 +58,7 @@ Finding joinedPartsFinding(std::uint64_t parts)
 {
     return {.id = joinedParts,
             .message = fmt::format("It holds all {} parts of a split GGUF, as after cat, and still says that it is the "
-                                   "first of them. llama.cpp refuses it.",
+                                   "first of them. llama.cpp reads only that first one from it.",
                                    parts),
             .remedy = "Save a copy: it is one sound file, with every tensor."};
 }
@@ -104,22 +104,47 @@ void addAbsentParts(Checkpoint& checkpoint, std::uint32_t parts)
     }
 }
 
-void checkTensorCount(Checkpoint& checkpoint)
+/// The parts that its name calls for are inside it.
+void forgetMissingParts(Checkpoint& checkpoint)
 {
-    const std::uint64_t declared = numberIn(checkpoint.metadata, allTensorsKey);
-    const auto isSound = [](const Shard& shard) { return shard.state == ShardState::Sound; };
-    if (declared == 0 || declared == checkpoint.tensors.size() || !std::ranges::all_of(checkpoint.shards, isSound)) {
+    const auto isMissing = [](const Shard& shard) { return shard.state == ShardState::Missing; };
+    if (std::ranges::all_of(std::span(checkpoint.shards).subspan(1), isMissing)) {
+        checkpoint.shards.resize(1);
+        std::erase_if(checkpoint.findings, [](const Finding& finding) { return finding.id == "missing-shard"; });
+    }
+}
+
+void reportStranger(Checkpoint& checkpoint, Shard& shard, std::string message)
+{
+    shard.state = ShardState::Damaged;
+    shard.isListed = false;
+    checkpoint.findings.push_back({.id = "corrupt",
+                                   .message = std::move(message),
+                                   .remedy = "Get all parts of one quantization again, under their own names.",
+                                   .file = shard.file});
+}
+
+void checkSet(Checkpoint& checkpoint)
+{
+    if (std::ranges::any_of(checkpoint.shards, [](const Shard& shard) { return shard.state != ShardState::Sound; })) {
         return;
     }
-    Shard& last = checkpoint.shards.back();
-    last.state = ShardState::Damaged;
-    last.isListed = false;
-    checkpoint.findings.push_back(
-        {.id = "corrupt",
-         .message = fmt::format("The parts are not of one set: the first counts {}, and together they have {}.",
-                                countOf(declared, "tensor"), groupDigits(checkpoint.tensors.size())),
-         .remedy = "Get all parts of one quantization again, under their own names.",
-         .file = last.file});
+    const std::uint64_t declared = numberIn(checkpoint.metadata, allTensorsKey);
+    if (declared != 0 && declared != checkpoint.tensors.size()) {
+        reportStranger(checkpoint, checkpoint.shards.back(),
+                       fmt::format("The parts are not of one set: the first counts {}, and together they have {}.",
+                                   countOf(declared, "tensor"), groupDigits(checkpoint.tensors.size())));
+        return;
+    }
+    for (const MetadataEntry& entry : checkpoint.metadata) {
+        const std::uint32_t position = entry.shard.value_or(0);
+        const std::uint64_t number = parseUnsigned(entry.value).value_or(position);
+        if (entry.key == partNumberKey && number != position) {
+            reportStranger(
+                checkpoint, checkpoint.shards[position],
+                fmt::format("By its metadata it is part {}, so llama.cpp refuses it under this name.", number + 1));
+        }
+    }
 }
 
 } // namespace
@@ -149,13 +174,15 @@ FileContents read(const SourcePtr& source)
 void checkParts(Checkpoint& checkpoint)
 {
     const auto parts = static_cast<std::uint32_t>(std::min(declaredParts(checkpoint.metadata), mostParts));
-    if (parts < 2 || std::ranges::count(checkpoint.findings, joinedParts, &Finding::id) > 0) {
+    if (parts < 2) {
         return;
     }
-    if (checkpoint.shards.size() == 1) {
+    if (std::ranges::count(checkpoint.findings, joinedParts, &Finding::id) > 0) {
+        forgetMissingParts(checkpoint);
+    } else if (checkpoint.shards.size() == 1) {
         addAbsentParts(checkpoint, parts);
     } else {
-        checkTensorCount(checkpoint);
+        checkSet(checkpoint);
     }
 }
 

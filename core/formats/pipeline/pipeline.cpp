@@ -2,6 +2,9 @@
 
 #include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
+#include "shardwright/formats/file_names.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -9,11 +12,34 @@
 namespace shardwright {
 namespace {
 
-constexpr const char* pipelineIndex = "model_index.json";
+/// A plain load does not find a variant, and of several variants only one is opened.
+void noteVariant(Checkpoint& part)
+{
+    const std::optional<WeightsName> opened = WeightsName::parse(part.entryFile);
+    if (!opened || opened->variant.empty()) {
+        return;
+    }
+    Finding finding{
+        .id = "variant-only",
+        .severity = Severity::Note,
+        .message = fmt::format("This part has no plain weights, so its variant {} was opened.", opened->variant),
+        .remedy =
+            fmt::format("Load it with variant=\"{}\", or save a copy, which has the plain names.", opened->variant),
+        .file = part.entryFile};
+    for (const Alternative& other : part.alternatives) {
+        const std::optional<WeightsName> name = WeightsName::parse(other.label);
+        if (name && name->variant != opened->variant) {
+            finding.severity = Severity::Warning;
+            finding.remedy = fmt::format("If you want {}, move the other variants out of its folder.", other.label);
+        }
+    }
+    part.findings.push_back(std::move(finding));
+}
 
 /// Everything of `part` joins the pipeline under the prefix "component/".
 void addComponent(Checkpoint& whole, const std::string& component, Checkpoint part)
 {
+    noteVariant(part);
     const std::string prefix = component + "/";
     const auto prefixAll = [&](std::vector<std::string> names) {
         for (std::string& name : names) {
@@ -56,20 +82,6 @@ void addComponent(Checkpoint& whole, const std::string& component, Checkpoint pa
     }
 }
 
-bool classHasWeights(std::string_view name)
-{
-    return std::ranges::none_of(
-        std::array{"Scheduler", "Tokenizer", "Processor", "FeatureExtractor", "Guidance", "Guider"},
-        [&](std::string_view word) { return contains(name, word); });
-}
-
-/// The index has settings too. A component is a subfolder's name, with a library and a class as its value.
-bool isComponentWithWeights(const std::string& key, const std::vector<std::string>& libraryAndClass)
-{
-    const bool isSubfolder = !key.starts_with('_') && staysInFolder(key) && !contains(key, "/");
-    return isSubfolder && libraryAndClass.size() == 2 && classHasWeights(libraryAndClass[1]);
-}
-
 void addLostComponent(Checkpoint& whole, const std::string& component, const std::string& className, const Error& error,
                       const Path& folder)
 {
@@ -107,16 +119,15 @@ Checkpoint readPipeline(const Path& manifest, const Container::OpenFolder& openP
     }
 
     Checkpoint whole{.format = "diffusers"};
-    for (const std::string& component : index.keys("")) {
-        const std::vector<std::string> libraryAndClass = index.strings(component);
-        if (!isComponentWithWeights(component, libraryAndClass)) {
+    for (const PipelinePart& part : partsIn(index)) {
+        if (!part.hasWeights()) {
             continue;
         }
         try {
-            addComponent(whole, component, openPart(folder / component));
+            addComponent(whole, part.folder, openPart(folder / part.folder));
         } catch (const Error& error) {
             rethrowUnlessDamage(error);
-            addLostComponent(whole, component, libraryAndClass[1], error, folder);
+            addLostComponent(whole, part.folder, part.className, error, folder);
         }
     }
     sortTensors(whole.tensors);
@@ -124,6 +135,27 @@ Checkpoint readPipeline(const Path& manifest, const Container::OpenFolder& openP
 }
 
 } // namespace
+
+bool PipelinePart::hasWeights() const
+{
+    return std::ranges::none_of(
+        std::array{"Scheduler", "Tokenizer", "Processor", "FeatureExtractor", "Guidance", "Guider"},
+        [&](std::string_view word) { return contains(className, word); });
+}
+
+std::vector<PipelinePart> partsIn(const Config& index)
+{
+    // The index has settings too. A part is a subfolder's name, with a library and a class as its value.
+    std::vector<PipelinePart> parts;
+    for (const std::string& key : index.keys("")) {
+        const std::vector<std::string> libraryAndClass = index.strings(key);
+        const bool isSubfolder = !key.starts_with('_') && staysInFolder(key) && !contains(key, "/");
+        if (isSubfolder && libraryAndClass.size() == 2) {
+            parts.push_back({key, libraryAndClass[1]});
+        }
+    }
+    return parts;
+}
 
 const Container& pipelineContainer()
 {

@@ -4,6 +4,19 @@
 
 namespace shardwright {
 
+inline constexpr const char* pipelineIndex = "model_index.json";
+
+/// A subfolder that a pipeline's index names.
+struct PipelinePart {
+    std::string folder;
+    std::string className;
+
+    /// False for a scheduler, a tokenizer and the like.
+    bool hasWeights() const;
+};
+
+std::vector<PipelinePart> partsIn(const Config& index);
+
 /// A diffusers pipeline: the components that its model_index.json names, joined into one checkpoint.
 const Container& pipelineContainer();
 

@@ -1,0 +1,186 @@
+// Whether the parts of a pipeline are there, are what its index says, and fit one another.
+
+#include "core/check/checks.h"
+#include "core/checkpoint/components.h"
+#include "core/checkpoint/files_beside.h"
+#include "core/fit/judgement.h"
+#include "core/formats/pipeline/pipeline.h"
+#include "core/model/catalogue/catalogue.h"
+#include "core/model/tokenizer.h"
+#include "shardwright/base/error.h"
+#include "shardwright/base/text.h"
+#include "shardwright/formats/damage.h"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+
+namespace shardwright::checks {
+namespace {
+
+Finding absentFromPart(const PipelinePart& part, std::string_view what)
+{
+    return {.id = "missing-module",
+            .severity = Severity::Warning,
+            .message = fmt::format("The pipeline's {} has no {} here. diffusers fails, or goes on with an empty one, "
+                                   "unless you pass it that part.",
+                                   part.className, what),
+            .remedy = "Download that subfolder again.",
+            .file = part.folder};
+}
+
+std::optional<Finding> faultOfScheduler(const Checkpoint& pipeline, const PipelinePart& part)
+{
+    constexpr const char* file = "scheduler_config.json";
+    const std::optional<Config> config = readConfigBeside(pipeline, part.folder + "/" + file);
+    if (!config) {
+        return absentFromPart(part, file);
+    }
+    if (!config->fault().empty()) {
+        return brokenSettings(*config);
+    }
+    return std::nullopt;
+}
+
+std::optional<Finding> faultOfTokenizer(const Checkpoint& pipeline, const PipelinePart& part)
+{
+    bool hasVocabulary = false;
+    for (const std::string& path : filesBeside(pipeline)) {
+        const std::string file = Path(path).filename().string();
+        if (!path.starts_with(part.folder + "/") || !holdsVocabulary(file)) {
+            continue;
+        }
+        hasVocabulary = true;
+        const SourcePtr source = openBeside(pipeline, path);
+        Finding foreign = source ? describeForeignFile(source->readHead(probeBytes), source->size(), file) : Finding();
+        if (foreign.id == "lfs-pointer") {
+            foreign.file = path;
+            return foreign;
+        }
+    }
+
+    // Others may read bytes, or have files of their own kind.
+    const bool needsVocabulary = part.className.starts_with("CLIP") || part.className.starts_with("T5");
+    if (needsVocabulary && !hasVocabulary) {
+        return absentFromPart(part, "vocabulary");
+    }
+    if (!openBeside(pipeline, part.folder + "/tokenizer_config.json")) {
+        return absentFromPart(part, "tokenizer_config.json");
+    }
+    return std::nullopt;
+}
+
+/// diffusers builds the class that the index names, whatever the part's own config says.
+std::optional<Finding> faultOfModel(const Checkpoint& pipeline, const PipelinePart& part)
+{
+    const catalogue::Catalogue& all = catalogue::Catalogue::builtIn();
+    if (std::ranges::count(pipeline.components, part.folder) == 0 || !all.entryOf(part.className)) {
+        return std::nullopt;
+    }
+    const Config* config = pipeline.config(part.folder + "/config.json");
+    if (!config) {
+        return absentFromPart(part, "config.json");
+    }
+    const std::string ownClass = identify(*config).className;
+    if (ownClass == part.className || !all.entryOf(ownClass)) {
+        return std::nullopt;
+    }
+
+    bool fits = all.entryOf(ownClass) == all.entryOf(part.className);
+    if (const KnownClassPtr built = identify(*config, part.className).known) {
+        const Fit fit = fitOf(componentOf(pipeline, part.folder), *built);
+        fits = fit.missing.empty() && fit.misshapen.empty() && !fit.isBodyAlone;
+    }
+    if (fits) {
+        return std::nullopt;
+    }
+    return Finding{.id = "config-mismatch",
+                   .severity = Severity::Warning,
+                   .message =
+                       fmt::format("It names {} for {}, which holds a {}. diffusers builds the former, and fails or "
+                                   "leaves its weights at random.",
+                                   part.className, part.folder, ownClass),
+                   .remedy = "Put the right model into that subfolder, or correct the class.",
+                   .file = pipelineIndex};
+}
+
+std::optional<Finding> faultOfPart(const Checkpoint& pipeline, const PipelinePart& part)
+{
+    try {
+        if (part.hasWeights()) {
+            return faultOfModel(pipeline, part);
+        }
+        if (contains(part.className, "Scheduler")) {
+            return faultOfScheduler(pipeline, part);
+        }
+        if (contains(part.className, "Tokenizer")) {
+            return faultOfTokenizer(pipeline, part);
+        }
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
+        return findingOf(error.problem());
+    }
+    return std::nullopt;
+}
+
+/// 0 if the part or the field is absent.
+std::int64_t sizeIn(const Checkpoint& pipeline, const std::string& part, std::string_view field)
+{
+    const Config* config = pipeline.config(part + "/config.json");
+    return config ? config->integer(field).value_or(0) : 0;
+}
+
+/// Only of Stable Diffusion's own pipelines is it known that nothing stands between their parts.
+std::optional<Finding> findPartOfOtherFamily(const Checkpoint& pipeline, const Config& index)
+{
+    static const RE2 plainPipeline("StableDiffusion(XL)?(Img2Img|Inpaint)?Pipeline");
+    if (!RE2::FullMatch(index.string("_class_name").value_or(""), plainPipeline) ||
+        sizeIn(pipeline, "unet", "encoder_hid_dim") > 0) {
+        return std::nullopt;
+    }
+    const auto differ = [](std::int64_t a, std::int64_t b) { return a > 0 && b > 0 && a != b; };
+    const std::int64_t text =
+        sizeIn(pipeline, "text_encoder", "hidden_size") + sizeIn(pipeline, "text_encoder_2", "hidden_size");
+    const std::int64_t textWanted = sizeIn(pipeline, "unet", "cross_attention_dim");
+    const std::int64_t latents = sizeIn(pipeline, "unet", "out_channels");
+    const std::int64_t latentsWanted = sizeIn(pipeline, "vae", "latent_channels");
+
+    std::string message;
+    if (differ(text, textWanted) && std::ranges::all_of(pipeline.shards, &Shard::isListed)) {
+        message = fmt::format("The text encoders give a width of {}, and the UNet takes {}.", text, textWanted);
+    } else if (differ(latents, latentsWanted)) {
+        message = fmt::format("The UNet makes {} latent channels, and the VAE takes {}.", latents, latentsWanted);
+    } else {
+        return std::nullopt;
+    }
+    return Finding{.id = "mixed-parts",
+                   .severity = Severity::Warning,
+                   .message = message + " The pipeline loads, and fails when it is run.",
+                   .remedy = "Take all parts from one family of models.",
+                   .file = pipelineIndex};
+}
+
+} // namespace
+
+void pipelineParts(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict)
+{
+    const Config* index = checkpoint.config(pipelineIndex);
+    if (!index || checkpoint.components.empty() || !hasData(checkpoint)) {
+        return;
+    }
+    for (const PipelinePart& part : partsIn(*index)) {
+        if (std::optional<Finding> fault = faultOfPart(checkpoint, part)) {
+            if (verdict.answer == Verdict::Answer::Loads) {
+                verdict = {.reason =
+                               fmt::format("Each part's tensors fit its own config, but {} has a fault.", part.folder)};
+            }
+            found.push_back({std::move(*fault)});
+        }
+    }
+    if (std::optional<Finding> mixed = findPartOfOtherFamily(checkpoint, *index)) {
+        found.push_back({std::move(*mixed)});
+    }
+}
+
+} // namespace shardwright::checks
