@@ -94,6 +94,9 @@ Action convertLoraCommand(Arguments& arguments)
             throw Error({.cause = "It is not said which program the adapter is for.",
                          .remedy = "Give --to with " + listChoices(dialects) + "."});
         }
+        if (asciiLower(*dialect) == "mlx" && !command->typed["base"].empty()) {
+            throw Error({.cause = "The conversion for mlx-lm takes no base.", .remedy = "Leave --base out."});
+        }
         return command->run(console, "lora-to-" + asciiLower(*dialect));
     };
 }

@@ -1,9 +1,12 @@
 #include "core/check/checks.h"
 #include "core/formats/container.h"
+#include "core/formats/gguf/split.h"
 #include "core/llama_cpp/faults.h"
 #include "shardwright/edit/set_values.h"
 
 #include <fmt/format.h>
+
+#include <algorithm>
 
 namespace shardwright::checks {
 
@@ -18,6 +21,10 @@ void ggufMetadata(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdi
         if (!llama_cpp::architectureOf(llama_cpp::Metadata(checkpoint))) {
             verdict.reason = "The tensors of this GGUF architecture are not known.";
         }
+    }
+    const auto joined = std::ranges::find(checkpoint.findings, gguf::joinedParts, &Finding::id);
+    if (joined != checkpoint.findings.end() && checkpoint.shards.size() == 1) {
+        verdict = {Verdict::Answer::WillNotLoad, joined->message, "llama.cpp"};
     }
     for (llama_cpp::Fault& fault : llama_cpp::faultsOf(checkpoint)) {
         if (fault.finding.severity == Severity::Error && verdict.answer == Verdict::Answer::Unknown) {

@@ -10,6 +10,7 @@
 #include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
 #include "shardwright/formats/damage.h"
+#include "shardwright/formats/file_names.h"
 
 #include <fmt/format.h>
 #include <re2/re2.h>
@@ -30,33 +31,48 @@ Finding absentFromPart(const PipelinePart& part, std::string_view what)
             .file = part.folder};
 }
 
-std::optional<Finding> faultOfScheduler(const Checkpoint& pipeline, const PipelinePart& part)
+/// Without the subfolder, diffusers looks for a part's files at the top.
+std::optional<Finding> faultOfSettings(const Checkpoint& pipeline, const PipelinePart& part, const std::string& file)
 {
-    constexpr const char* file = "scheduler_config.json";
-    const std::optional<Config> config = readConfigBeside(pipeline, part.folder + "/" + file);
-    if (!config) {
+    const std::string path = part.folder + "/" + file;
+    if (!openBeside(pipeline, path) && !openBeside(pipeline, file)) {
         return absentFromPart(part, file);
     }
-    if (!config->fault().empty()) {
+    if (const std::optional<Config> config = readConfigBeside(pipeline, path); config && !config->fault().empty()) {
         return brokenSettings(*config);
     }
     return std::nullopt;
+}
+
+/// Only its two ends are read, since it may be large.
+std::optional<Finding> faultOfVocabulary(const ByteSource& source, const std::string& path)
+{
+    Finding finding = describeForeignFile(source.readHead(probeBytes), source.size(), path);
+    if (finding.id != "lfs-pointer") {
+        const std::uint64_t length = std::min<std::uint64_t>(source.size(), probeBytes);
+        if (!path.ends_with(".json") || trimmed(source.readString(source.size() - length, length)).ends_with('}')) {
+            return std::nullopt;
+        }
+        finding = truncatedFinding(source.size(), std::nullopt);
+    }
+    finding.file = path;
+    return finding;
 }
 
 std::optional<Finding> faultOfTokenizer(const Checkpoint& pipeline, const PipelinePart& part)
 {
     bool hasVocabulary = false;
     for (const std::string& path : filesBeside(pipeline)) {
-        const std::string file = Path(path).filename().string();
-        if (!path.starts_with(part.folder + "/") || !holdsVocabulary(file)) {
+        const Path folder = Path(path).parent_path();
+        const bool isOfPart = folder.empty() || folder == part.folder;
+        const SourcePtr source =
+            isOfPart && holdsVocabulary(Path(path).filename().string()) ? openBeside(pipeline, path) : nullptr;
+        if (!source) {
             continue;
         }
         hasVocabulary = true;
-        const SourcePtr source = openBeside(pipeline, path);
-        Finding foreign = source ? describeForeignFile(source->readHead(probeBytes), source->size(), file) : Finding();
-        if (foreign.id == "lfs-pointer") {
-            foreign.file = path;
-            return foreign;
+        if (std::optional<Finding> fault = faultOfVocabulary(*source, path)) {
+            return fault;
         }
     }
 
@@ -65,8 +81,21 @@ std::optional<Finding> faultOfTokenizer(const Checkpoint& pipeline, const Pipeli
     if (needsVocabulary && !hasVocabulary) {
         return absentFromPart(part, "vocabulary");
     }
-    if (!openBeside(pipeline, part.folder + "/tokenizer_config.json")) {
-        return absentFromPart(part, "tokenizer_config.json");
+    return faultOfSettings(pipeline, part, tokenizerConfigFile);
+}
+
+std::optional<Finding> findMisnamedWeights(const Checkpoint& pipeline, const PipelinePart& part)
+{
+    for (const Shard& shard : pipeline.shards) {
+        const std::optional<WeightsName> name = WeightsName::parse(Path(shard.file).filename().string());
+        if (Path(shard.file).parent_path() == part.folder && name && name->shardCount == 0 && !name->isStandard()) {
+            return Finding{
+                .id = "misnamed-weights",
+                .severity = Severity::Warning,
+                .message = "diffusers looks for a part's weights under fixed names, and this is none of them.",
+                .remedy = "Name it diffusion_pytorch_model.safetensors, or model.safetensors for a text encoder.",
+                .file = shard.file};
+        }
     }
     return std::nullopt;
 }
@@ -81,6 +110,9 @@ std::optional<Finding> faultOfModel(const Checkpoint& pipeline, const PipelinePa
     const Config* config = pipeline.config(part.folder + "/config.json");
     if (!config) {
         return absentFromPart(part, "config.json");
+    }
+    if (std::optional<Finding> misnamed = findMisnamedWeights(pipeline, part)) {
+        return misnamed;
     }
     const std::string ownClass = identify(*config).className;
     if (ownClass == part.className || !all.entryOf(ownClass)) {
@@ -108,14 +140,15 @@ std::optional<Finding> faultOfModel(const Checkpoint& pipeline, const PipelinePa
 std::optional<Finding> faultOfPart(const Checkpoint& pipeline, const PipelinePart& part)
 {
     try {
-        if (part.hasWeights()) {
+        switch (part.kind) {
+        case PipelinePart::Kind::Model:
             return faultOfModel(pipeline, part);
-        }
-        if (contains(part.className, "Scheduler")) {
-            return faultOfScheduler(pipeline, part);
-        }
-        if (contains(part.className, "Tokenizer")) {
+        case PipelinePart::Kind::Scheduler:
+            return faultOfSettings(pipeline, part, "scheduler_config.json");
+        case PipelinePart::Kind::Tokenizer:
             return faultOfTokenizer(pipeline, part);
+        case PipelinePart::Kind::Other:
+            break;
         }
     } catch (const Error& error) {
         rethrowUnlessDamage(error);
@@ -147,7 +180,11 @@ std::optional<Finding> findPartOfOtherFamily(const Checkpoint& pipeline, const C
     const std::int64_t latentsWanted = sizeIn(pipeline, "vae", "latent_channels");
 
     std::string message;
-    if (differ(text, textWanted) && std::ranges::all_of(pipeline.shards, &Shard::isListed)) {
+    // SDXL may be saved without one of its two encoders.
+    const bool isXl = contains(index.string("_class_name").value_or(""), "XL");
+    const bool hasAllEncoders =
+        !isXl || (pipeline.config("text_encoder/config.json") && pipeline.config("text_encoder_2/config.json"));
+    if (hasAllEncoders && differ(text, textWanted)) {
         message = fmt::format("The text encoders give a width of {}, and the UNet takes {}.", text, textWanted);
     } else if (differ(latents, latentsWanted)) {
         message = fmt::format("The UNet makes {} latent channels, and the VAE takes {}.", latents, latentsWanted);

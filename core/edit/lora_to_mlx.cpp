@@ -77,7 +77,7 @@ const StepType& loraToMlxType()
 {
     static const StepType type{
         .op = "lora-to-mlx",
-        .title = "Convert a LoRA for mlx-lm",
+        .title = "Convert a LoRA for &mlx-lm",
         .remark = "The open checkpoint is a language model's adapter, and it keeps its strength. Save it to a folder, "
                   "and give that to mlx-lm as the adapter's path.",
         .group = StepGroup::Adapters,

@@ -100,7 +100,8 @@ WeightsName Writer::nameFiles(const Checkpoint& source, const std::optional<Weig
     // The loader that reads the source decides the name: PEFT, diffusers and Mistral each have their own.
     const bool hasLeftMistral =
         old && old->stem == "consolidated" && !source.config("params.json") && source.find("lm_head.weight");
-    const bool isModelUnderAdaptersName = old && isAdapterFile(old->family()) && source.config();
+    const bool isModelUnderAdaptersName =
+        old && old->stem == "adapters" && source.config() && !source.config("adapter_config.json");
     const bool hasLoadersOwnStem = old && old->isStandard() && old->stem != "model" && old->stem != "pytorch_model" &&
                                    !hasLeftMistral && !isModelUnderAdaptersName;
     const bool isPeftAdapter = source.config("adapter_config.json") && !source.config();

@@ -11,6 +11,7 @@
 #include "shardwright/storage/storage.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <array>
@@ -35,9 +36,23 @@ auto preference(const WeightsName& name)
                       comesSecond);
 }
 
-bool isOfLightningRun(const WeightsName& name)
+/// Lightning keeps a file for each epoch and may keep the last step too, which a further run names last-v1. Higher is
+/// later, and 0 is for any other file.
+std::pair<int, std::uint64_t> placeInLightningRun(const WeightsName& name)
 {
-    return name.extension == ".ckpt" && (name.stem.starts_with("epoch=") || name.stem == "last");
+    static const RE2 last(R"(last(?:-v(\d{1,9}))?)");
+    static const RE2 epoch(R"(epoch=(\d{1,9}))");
+    std::string number;
+    if (name.extension != ".ckpt") {
+        return {};
+    }
+    if (RE2::FullMatch(name.stem, last, &number)) {
+        return {2, parseUnsigned(number).value_or(0)};
+    }
+    if (RE2::PartialMatch(name.stem, epoch, &number)) {
+        return {1, parseUnsigned(number).value_or(0)};
+    }
+    return {};
 }
 
 std::string readSmallFile(const Path& path)
@@ -234,6 +249,55 @@ void checkShardsOfOtherSave(Checkpoint& checkpoint, const WeightsName& opened, c
         "Move the files of the older save out of the folder.");
 }
 
+/// A step with subfolders may have its weights in those, in a layout of its own.
+bool isStepWithoutWeights(const Path& folder)
+{
+    try {
+        const FolderListing listing = listFolder(folder);
+        return listing.folders.empty() && findCandidates(listing).empty();
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
+        return false;
+    }
+}
+
+void checkLaterStep(Checkpoint& checkpoint, const FolderListing& listing, const std::string& chosen)
+{
+    const auto isLaterStep = [&](const std::string& name) {
+        return isStepFolder(name) && isDigit(name.back()) && naturalLess(chosen, name);
+    };
+    const auto later = std::ranges::find_if(listing.folders, isLaterStep);
+    if (later == listing.folders.end()) {
+        return;
+    }
+    Finding finding{
+        .id = "earlier-step",
+        .severity = Severity::Warning,
+        .message = fmt::format("{} was opened, since {} has no weights where a trainer puts them.", chosen, *later),
+        .remedy = fmt::format("Open {} itself to look further.", *later),
+        .file = checkpoint.entryFile};
+    if (isStepWithoutWeights(listing.folder / *later)) {
+        finding.remedy =
+            fmt::format("Its save was probably cut short. Resume from {}, and not from the highest step.", chosen);
+    }
+    checkpoint.findings.push_back(std::move(finding));
+}
+
+void checkLostPipelineIndex(Checkpoint& checkpoint, const FolderListing& listing, const std::string& chosen)
+{
+    const bool hasParts =
+        std::ranges::count(listing.folders, "scheduler") > 0 && std::ranges::any_of(listing.folders, isDenoiserFolder);
+    if (!hasParts || listing.has("modular_model_index.json")) {
+        return;
+    }
+    checkpoint.findings.push_back(
+        {.id = "missing-module",
+         .severity = Severity::Warning,
+         .message = fmt::format("It is absent beside the parts of a pipeline, so only {} was opened.", chosen),
+         .remedy = "Fetch it from the pipeline that this one was made from.",
+         .file = pipelineIndex});
+}
+
 /// mlx-lm writes an index also for a single file.
 bool areOneSetOfWeights(const Checkpoint& opened, const Candidate& other)
 {
@@ -267,10 +331,7 @@ std::vector<Candidate> candidatesByName(const FolderListing& listing)
             indexed.insert(name->family());
         }
     }
-    // Lightning keeps a file for each epoch, and may keep the last step too. The latest comes first.
-    const auto others =
-        std::ranges::stable_partition(named, [](const auto& entry) { return isOfLightningRun(entry.first); });
-    std::reverse(named.begin(), others.begin());
+    std::ranges::stable_sort(named, std::greater(), [](const auto& entry) { return placeInLightningRun(entry.first); });
     std::ranges::stable_sort(named, {}, [](const auto& entry) { return preference(entry.first); });
 
     // Numbered shards count once for the whole set, and not at all if an index stands for them.
@@ -295,7 +356,7 @@ std::vector<Candidate> candidatesByName(const FolderListing& listing)
     candidates.insert(firstUnusual, described.begin(), described.end());
 
     // Weights without a config beside a pipeline are a stray file, and no model of their own.
-    if (!listing.has("config.json")) {
+    if (!listing.has("config.json") && !listing.has("adapter_config.json")) {
         std::ranges::stable_partition(candidates, [](const Candidate& other) { return other.file == pipelineIndex; });
     }
     return candidates;
@@ -324,6 +385,9 @@ std::vector<Candidate> findCandidates(const FolderListing& listing)
         }
     }
     candidates.insert(candidates.end(), others.rbegin(), others.rend());
+    if (!hasOwnWeights && isStepFolder(listing.folder.filename().string())) {
+        std::ranges::stable_partition(candidates, isDenoiserFolder, &Candidate::file);
+    }
     if (!hasOwnWeights) {
         const std::string latest = latestStepIn(listing);
         std::ranges::stable_partition(candidates, [&](const Candidate& other) { return other.file == latest; });
@@ -400,29 +464,10 @@ void checkShadowing(Checkpoint& checkpoint, const FolderListing& listing, std::s
 
 void checkChoiceOfSubfolder(Checkpoint& checkpoint, const FolderListing& listing, const std::string& chosen)
 {
-    const auto isLaterStep = [&](const std::string& name) {
-        return isStepFolder(chosen) && isStepFolder(name) && isDigit(name.back()) && naturalLess(chosen, name);
-    };
-    const auto later = std::ranges::find_if(listing.folders, isLaterStep);
-    if (later != listing.folders.end() && !holdsWeights(listing.folder / *later)) {
-        checkpoint.findings.push_back(
-            {.id = "earlier-step",
-             .severity = Severity::Warning,
-             .message = fmt::format("{} has no weights, as when its save was cut short, so the earlier {} was opened.",
-                                    *later, chosen),
-             .remedy = fmt::format("Remove {} before you resume, since a trainer takes the highest step.", *later),
-             .file = checkpoint.entryFile});
-    }
-
-    if (std::ranges::count(listing.folders, "scheduler") > 0 &&
-        std::ranges::any_of(listing.folders, isDenoiserFolder)) {
-        checkpoint.findings.push_back(
-            {.id = "missing-module",
-             .severity = Severity::Warning,
-             .message = fmt::format("The folder has the parts of a pipeline without this index, so only {} was opened.",
-                                    chosen),
-             .remedy = "Fetch it from the pipeline that this one was made from.",
-             .file = pipelineIndex});
+    if (isStepFolder(chosen)) {
+        checkLaterStep(checkpoint, listing, chosen);
+    } else {
+        checkLostPipelineIndex(checkpoint, listing, chosen);
     }
 }
 

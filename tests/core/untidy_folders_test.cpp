@@ -103,6 +103,28 @@ private Q_SLOTS:
         QCOMPARE(faultsIn(withoutIndex), Names{"missing-module model_index.json"});
     }
 
+    void aPipelinesDamagedOrMisnamedFilesAreFound()
+    {
+        const Path folder = soundPipeline();
+        writeFile(folder / "tokenizer/vocab.json", "{\"cut");
+        writeFile(folder / "scheduler/scheduler_config.json", "{\"cut");
+        std::filesystem::rename(folder / "text_encoder/model.safetensors", folder / "text_encoder/clip_l.safetensors");
+        Names faults = faultsIn(folder);
+        std::ranges::sort(faults);
+        QCOMPARE(faults, (Names{"corrupt scheduler/scheduler_config.json",
+                                "misnamed-weights text_encoder/clip_l.safetensors", "truncated tokenizer/vocab.json"}));
+    }
+
+    void anAdapterKeepsItsNameBesideItsBasesConfig()
+    {
+        const Path folder = m_scratch / "adapter";
+        addAdapter(folder, 8);
+        writeFile(folder / "adapter_config.json", "{}");
+        writeFile(folder / "config.json", llamaConfig());
+        QCOMPARE(saved(openCheckpoint(folder), {.target = m_scratch / "adapter-copy"})->entryFile,
+                 "adapter_model.safetensors");
+    }
+
     void aPipelinesPartsHaveToBelongTogether()
     {
         QCOMPARE(faultsIn(soundPipeline("CLIPTextModel")), Names{"config-mismatch model_index.json"});
@@ -149,7 +171,7 @@ private Q_SLOTS:
         writeModel(m_scratch / "run/checkpoint-20/unet", {{"w", {1}}});
         QCOMPARE(openCheckpoint(m_scratch / "run")->folder, m_scratch / "run/checkpoint-20/unet");
 
-        for (const std::string name : {"epoch=9-step=1.ckpt", "epoch=10-step=2.ckpt", "last.ckpt"}) {
+        for (const std::string name : {"m-epoch=9.ckpt", "m-epoch=10.ckpt", "last.ckpt", "last-v1.ckpt"}) {
             writeFile(m_scratch / "lightning" / name, safetensorsOf({{"w", {1}}}));
             QCOMPARE(openCheckpoint(m_scratch / "lightning")->entryFile, name);
         }

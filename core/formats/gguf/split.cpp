@@ -17,8 +17,6 @@ namespace {
 /// llama.cpp counts them in 16 bits.
 constexpr std::uint64_t mostParts = 0xFFFF;
 
-constexpr const char* joinedParts = "joined-parts";
-
 /// 0 if it is absent.
 std::uint64_t numberIn(std::span<const MetadataEntry> metadata, std::string_view key)
 {

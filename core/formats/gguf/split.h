@@ -9,6 +9,9 @@ inline constexpr const char* partNumberKey = "split.no";
 inline constexpr const char* partCountKey = "split.count";
 inline constexpr const char* allTensorsKey = "split.tensors.count";
 
+/// The id of the finding for a file that holds all the parts.
+inline constexpr const char* joinedParts = "joined-parts";
+
 /// 0 or 1 for a model that is not split.
 std::uint64_t declaredParts(std::span<const MetadataEntry> metadata);
 

@@ -28,8 +28,10 @@ void noteVariant(Checkpoint& part)
         .file = part.entryFile};
     for (const Alternative& other : part.alternatives) {
         const std::optional<WeightsName> name = WeightsName::parse(other.label);
-        if (name && name->variant != opened->variant) {
+        if (name && name->isStandard() && name->variant != opened->variant) {
             finding.severity = Severity::Warning;
+            finding.message = fmt::format(
+                "This part has no plain weights and several variants, of which {} was opened.", opened->variant);
             finding.remedy = fmt::format("If you want {}, move the other variants out of its folder.", other.label);
         }
     }
@@ -82,6 +84,22 @@ void addComponent(Checkpoint& whole, const std::string& component, Checkpoint pa
     }
 }
 
+PipelinePart::Kind kindOfClass(std::string_view name)
+{
+    if (contains(name, "Scheduler")) {
+        return PipelinePart::Kind::Scheduler;
+    }
+    // What makes tokens of sound is a network.
+    if (contains(name, "Tokenizer") && !contains(name, "AudioTokenizer")) {
+        return PipelinePart::Kind::Tokenizer;
+    }
+    const auto isInName = [&](std::string_view word) { return contains(name, word); };
+    if (std::ranges::any_of(std::array{"Processor", "FeatureExtractor", "Guidance", "Guider"}, isInName)) {
+        return PipelinePart::Kind::Other;
+    }
+    return PipelinePart::Kind::Model;
+}
+
 void addLostComponent(Checkpoint& whole, const std::string& component, const std::string& className, const Error& error,
                       const Path& folder)
 {
@@ -120,7 +138,7 @@ Checkpoint readPipeline(const Path& manifest, const Container::OpenFolder& openP
 
     Checkpoint whole{.format = "diffusers"};
     for (const PipelinePart& part : partsIn(index)) {
-        if (!part.hasWeights()) {
+        if (part.kind != PipelinePart::Kind::Model) {
             continue;
         }
         try {
@@ -136,13 +154,6 @@ Checkpoint readPipeline(const Path& manifest, const Container::OpenFolder& openP
 
 } // namespace
 
-bool PipelinePart::hasWeights() const
-{
-    return std::ranges::none_of(
-        std::array{"Scheduler", "Tokenizer", "Processor", "FeatureExtractor", "Guidance", "Guider"},
-        [&](std::string_view word) { return contains(className, word); });
-}
-
 std::vector<PipelinePart> partsIn(const Config& index)
 {
     // The index has settings too. A part is a subfolder's name, with a library and a class as its value.
@@ -151,7 +162,7 @@ std::vector<PipelinePart> partsIn(const Config& index)
         const std::vector<std::string> libraryAndClass = index.strings(key);
         const bool isSubfolder = !key.starts_with('_') && staysInFolder(key) && !contains(key, "/");
         if (isSubfolder && libraryAndClass.size() == 2) {
-            parts.push_back({key, libraryAndClass[1]});
+            parts.push_back({key, libraryAndClass[1], kindOfClass(libraryAndClass[1])});
         }
     }
     return parts;

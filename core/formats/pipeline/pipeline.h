@@ -8,11 +8,12 @@ inline constexpr const char* pipelineIndex = "model_index.json";
 
 /// A subfolder that a pipeline's index names.
 struct PipelinePart {
+    /// Only a model has weights.
+    enum class Kind : std::uint8_t { Model, Scheduler, Tokenizer, Other };
+
     std::string folder;
     std::string className;
-
-    /// False for a scheduler, a tokenizer and the like.
-    bool hasWeights() const;
+    Kind kind = Kind::Model;
 };
 
 std::vector<PipelinePart> partsIn(const Config& index);
