@@ -95,7 +95,7 @@ shardwright_room(check
     HEADERS analysis/health.h)
 
 shardwright_room(explain
-    USES base storage keys checkpoint formats model quant fit llama_cpp open edit compare check
+    USES base storage keys checkpoint numeric formats model quant fit llama_cpp open edit compare check
     LIBRARIES ${json} PkgConfig::re2
     HEADERS analysis/explain.h analysis/loader_log.h)
 

@@ -2,6 +2,7 @@
 
 #include "core/edit/adapter_fit.h"
 #include "core/model/description.h"
+#include "core/model/key_roles.h"
 
 #include <fmt/format.h>
 
@@ -53,6 +54,14 @@ void examineAgainstBase(Examination& examination, const Checkpoint& adapter, con
                                            fit.headline(base), first.module, first.cause),
                     .remedy = "Use the model that the adapter was trained on.",
                     .file = adapter.entryFile};
+    const auto isOfTokens = [](const lora::AdapterFit::Misfit& each) {
+        return roles::hasRowPerToken(roles::weightOf(each.module));
+    };
+    if (std::ranges::all_of(fit.misfits, isOfTokens)) {
+        finding.remedy =
+            "Tokens were probably added in training. Call resize_token_embeddings with the adapter's count "
+            "before you load it, or merge it here.";
+    }
     for (const lora::AdapterFit::Misfit& misfit : fit.misfits) {
         finding.tensors.push_back(misfit.tensor);
     }

@@ -102,6 +102,24 @@ void noteRopeParameters(const Config& config, Diagnoses& found)
     }
 }
 
+void checkRopeSpellings(const Config& config, Diagnoses& found)
+{
+    const std::string scope = config_keys::textScope(config);
+    const std::optional<double> older = config.number(scope + "rope_theta");
+    const std::optional<double> newer = config.number(scope + "rope_parameters.rope_theta");
+    if (!older || !newer || *older == *newer) {
+        return;
+    }
+    found.push_back(
+        {{.id = "config-mismatch",
+          .severity = Severity::Warning,
+          .message = fmt::format("Its rope_theta is {}, and that in rope_parameters is {}. transformers 4 reads "
+                                 "the first and 5 the second, so the model answers badly in one of them.",
+                                 *older, *newer),
+          .remedy = "Set both to the value that the model was trained with.",
+          .file = config.file()}});
+}
+
 /// For some models, transformers 5 writes the number of experts under a name that version 4 does not read.
 void noteExpertCount(const Checkpoint& checkpoint, const Config& config, Diagnoses& found)
 {
@@ -186,6 +204,7 @@ void newerFields(const Checkpoint& checkpoint, Diagnoses& found)
 {
     if (const Config* config = checkpoint.config()) {
         noteRopeParameters(*config, found);
+        checkRopeSpellings(*config, found);
         noteExpertCount(checkpoint, *config, found);
         noteDTypeField(checkpoint, *config, found);
     }

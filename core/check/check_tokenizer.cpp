@@ -264,6 +264,7 @@ void tokenIds(const Checkpoint& checkpoint, Diagnoses& found)
                           .file = file}});
     }
     checkTokens(*embedding, tokenizer, found);
+    chatTokens(checkpoint, tokenizer, found);
 
     const bool isPaddingRefused = checkPaddingId(*embedding, tokenizer, found);
     noteSpecialIds(*embedding, *config, isPaddingRefused, found);

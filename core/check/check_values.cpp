@@ -1,8 +1,11 @@
 #include "core/check/check_values.h"
 
 #include "core/check/checks.h"
+#include "core/model/adapter_keys.h"
 #include "core/model/expected_values.h"
 #include "core/model/key_roles.h"
+#include "core/model/model_classes.h"
+#include "core/model/tied_weights.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/checkpoint/architecture.h"
@@ -12,6 +15,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <tuple>
 
@@ -105,6 +109,69 @@ void addAllZero(const ValueScan& scan, checks::Diagnoses& found)
     finding.remedy = "Download or copy the file again, and compare its checksum. Layers that start at zero and were "
                      "never trained look the same.";
     reportTensorsWhere(scan, isWronglyZero, std::move(finding), found);
+}
+
+void addUntrainedAdapter(const ValueScan& scan, checks::Diagnoses& found)
+{
+    std::vector<std::string> names;
+    for (const ValueScan::Entry& entry : scan.entries) {
+        if (!adapter_keys::isZeroInitialised(entry.tensor.name)) {
+            continue;
+        }
+        if (!entry.statistics || entry.statistics->zeros < entry.statistics->count()) {
+            return;
+        }
+        names.push_back(entry.tensor.name);
+    }
+    if (!names.empty() && checks::isAdapter(*scan.checkpoint)) {
+        found.push_back({{.id = "untrained-adapter",
+                          .severity = Severity::Note,
+                          .message = "Every second factor is still zero, so the LoRA changes nothing.",
+                          .remedy = "If it was trained, an untrained copy was saved. Use a checkpoint of the run.",
+                          .file = checks::fileOfFirst(*scan.checkpoint, names),
+                          .tensors = names}});
+    }
+}
+
+/// Null unless the tensor was read, and is plain.
+const ValueScan::Entry* plainEntryOf(const ValueScan& scan, const std::string& module)
+{
+    for (const ValueScan::Entry& entry : scan.entries) {
+        if (entry.tensor.name == roles::weightOf(module) && entry.statistics && entry.tensor.scheme.empty()) {
+            return &entry;
+        }
+    }
+    return nullptr;
+}
+
+/// The headers show only that a tied head is stored too, which is a note.
+void settleStoredHead(const ValueScan& scan, checks::Diagnoses& found)
+{
+    const auto note = std::ranges::find_if(found, [](const Diagnosis& each) {
+        return each.finding.id == "tie-mismatch" && each.finding.severity == Severity::Note;
+    });
+    const Config* config = scan.checkpoint->config();
+    if (note == found.end() || !config || model_classes::hasCustomCode(*config)) {
+        return;
+    }
+    const tied::Modules modules = tied::findEmbeddingAndHead(*scan.checkpoint);
+    const ValueScan::Entry* embedding = plainEntryOf(scan, modules.embedding);
+    const ValueScan::Entry* head = plainEntryOf(scan, modules.head);
+    if (!embedding || !head || embedding->tensor.stored->dtype != head->tensor.stored->dtype) {
+        return;
+    }
+    // Sums of equal values may still differ in their last digits, if they were read in other pieces.
+    constexpr double tolerance = 1e-10;
+    const double squares = embedding->statistics->squares;
+    if (std::abs(squares - head->statistics->squares) > tolerance * squares) {
+        note->finding.severity = Severity::Warning;
+        note->finding.message = "It ties the output head to the embedding, and the stored head has other values. "
+                                "transformers 4 discards it, so the model is not what was trained.";
+        note->finding.remedy = "Set tie_word_embeddings to false.";
+        note->fixLabel = "Use the stored head…";
+        note->fix = {untieStep()};
+        note->isFixLossless = true;
+    }
 }
 
 void addOutliers(const ValueScan& scan, checks::Diagnoses& found)
@@ -241,6 +308,8 @@ std::vector<Diagnosis> checkValues(const ValueScan& scan, std::vector<Diagnosis>
 {
     addNonFinite(scan, found);
     addAllZero(scan, found);
+    addUntrainedAdapter(scan, found);
+    settleStoredHead(scan, found);
     addOutliers(scan, found);
     addCorrupt(scan, found);
     addDuplicates(scan, found, known, monitor);

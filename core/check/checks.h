@@ -2,6 +2,10 @@
 
 #include "shardwright/analysis/health.h"
 
+namespace shardwright {
+struct Tokenizer;
+}
+
 /// The health checks. Each adds what it finds, and is one line in health.cpp.
 namespace shardwright::checks {
 
@@ -62,6 +66,9 @@ void modelType(const Checkpoint& checkpoint, Diagnoses& found);
 
 // check_tokenizer.cpp
 void tokenIds(const Checkpoint& checkpoint, Diagnoses& found);
+
+// check_chat.cpp. It is called with the tokenizer that `tokenIds` has read.
+void chatTokens(const Checkpoint& checkpoint, const Tokenizer& tokenizer, Diagnoses& found);
 
 // check_gguf.cpp
 /// It also decides a verdict that is still unknown, where it can.

@@ -1,7 +1,10 @@
 #include "core/edit/adapter_folder.h"
 
+#include "core/model/chat_tokens.h"
+#include "core/model/config_keys.h"
 #include "core/model/tokenizer.h"
 #include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
 #include "shardwright/formats/file_names.h"
 
 #include <fmt/format.h>
@@ -32,6 +35,33 @@ void forgetFile(Checkpoint& checkpoint, const std::string& file)
         checkpoint.adoptedFiles.push_back(file);
     }
     std::erase_if(checkpoint.configs, [&](const Config& config) { return config.file() == file; });
+}
+
+/// The base's configs and rows stay, and were made for its own tokenizer.
+void warnOfMisfit(Surgery& surgery)
+{
+    const Checkpoint& after = surgery.after();
+    try {
+        const Tokenizer tokenizer = readTokenizer(after);
+        if (const std::optional<chat_tokens::MissingStop> stop = chat_tokens::findMissingStop(after, tokenizer)) {
+            surgery.warn(
+                fmt::format("Its chat template ends a turn with {}, at which the base's settings do not stop. For a "
+                            "chat model, set {} to {} in {}.",
+                            stop->token, stop->key, stop->rightIds, stop->file));
+        }
+        const Config* config = after.config();
+        const std::int64_t rows = config ? config->integer(config_keys::vocabularySize(*config)).value_or(0) : 0;
+        const std::uint64_t needed = tokenizer.tokens.rowsNeeded();
+        if (rows > 0 && std::cmp_greater(needed, rows) &&
+            needed > readTokenizer(surgery.before()).tokens.rowsNeeded()) {
+            surgery.warn(fmt::format("Its tokenizer needs {}, and the model has {}. The adapter was saved without the "
+                                     "rows of its new tokens, so input with those fails.",
+                                     countOf(needed, "row"), rows));
+        }
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
+        surgery.warn("A tokenizer cannot be read: " + error.problem().cause);
+    }
 }
 
 } // namespace
@@ -87,6 +117,7 @@ void takeTokenizer(Surgery& surgery, const Checkpoint& adapter)
     }
     after.extras = std::move(extras);
     surgery.note(fmt::format("The tokenizer is the adapter's: {}.", listSome(files)));
+    warnOfMisfit(surgery);
 }
 
 } // namespace shardwright::lora

@@ -1,5 +1,6 @@
 #include "core/edit/counterpart.h"
 
+#include "core/model/config_keys.h"
 #include "core/model/key_roles.h"
 #include "core/model/tied_weights.h"
 #include "core/model/tokenizer.h"
@@ -32,6 +33,7 @@ Counterpart::Counterpart(Surgery& surgery, const Path& path, std::span<const Ten
     addImpliedTensors();
 
     const Checkpoint& own = surgery.before();
+    warnOfOtherPositions(surgery);
     std::vector<TensorPtr> shared;
     std::ranges::copy_if(wanted, std::back_inserter(shared), [this](const TensorPtr& tensor) { return has(*tensor); });
     if (likeness == Likeness::Most && 2 * shared.size() > wanted.size()) {
@@ -72,6 +74,22 @@ void Counterpart::refuse(const std::string& tensor, std::string cause) const
                  .file = m_checkpoint->origin.string(),
                  .tensor = tensor,
                  .remedy = "Use checkpoints of one model. Compare the two to see all that differs."});
+}
+
+void Counterpart::warnOfOtherPositions(Surgery& surgery) const
+{
+    const Config* ownConfig = surgery.before().config();
+    if (!ownConfig || !m_checkpoint->config()) {
+        return;
+    }
+    const std::optional<double> own = config_keys::ropeBase(*ownConfig);
+    const std::optional<double> other = config_keys::ropeBase(*m_checkpoint->config());
+    if (own && other && *own != *other) {
+        surgery.warn(
+            fmt::format("{} has rope_theta {}, and this model has {}. Weights that were trained with one answer "
+                        "badly with the other, and no tensor carries that setting.",
+                        m_checkpoint->name, *other, *own));
+    }
 }
 
 /// One checkpoint of a model may store the head that another leaves to the loader.

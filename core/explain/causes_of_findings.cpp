@@ -61,6 +61,8 @@ constexpr auto findingsAsCauses = std::to_array<FindingAsCause>({
      cause_ids::differentArchitecture,
      {cause_ids::configMismatch, cause_ids::renamed, cause_ids::differentArchitecture}},
     {"tokenizer-mismatch", cause_ids::tokenizerMismatch},
+    {"template-mismatch", cause_ids::tokenizerMismatch},
+    {"stop-token", cause_ids::configMismatch},
     {"needs-newer-loader", cause_ids::loaderTooOld},
     {"unsafe-pickle", cause_ids::pickledObjects},
     {"nested", cause_ids::nested},

@@ -14,7 +14,8 @@ void addQuestionsOfCheckpoint(Explanation& answer, const Checkpoint& checkpoint,
         std::ranges::all_of(checkpoint.tensors, [](const TensorPtr& each) { return each->data != nullptr; });
     if (hasAllData) {
         answer.ruledOut.emplace_back("A file that is cut off or absent: each has the size that its header calls for.");
-        answer.wouldSettle.emplace_back("A scan of the values for NaN, infinity and zeros, which was not made.");
+        answer.wouldSettle.emplace_back("A scan of the values for NaN, infinity and zeros, which was not made: Scan "
+                                        "values in the window, or check --values.");
     } else {
         answer.wouldSettle.emplace_back("The weights themselves: only their names were given.");
     }

@@ -11,9 +11,6 @@
 #include "core/model/identity.h"
 #include "core/model/key_roles.h"
 #include "core/model/model_classes.h"
-#include "core/model/tied_weights.h"
-#include "shardwright/checkpoint/tiling.h"
-#include "shardwright/edit/ties.h"
 
 #include <fmt/format.h>
 
@@ -111,34 +108,6 @@ std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoin
         .id = cause_ids::wrongComponent,
         .message = fmt::format("{} is {}, and the loader built a {}.", checkpoint.name, kind.what, log.modelClass),
         .remedy = fmt::format("Load it as {}, which its config names, or give this loader the other part.", ownClass)};
-}
-
-std::optional<Cause> findDiscardedHead(const Checkpoint& checkpoint)
-{
-    const tied::Modules modules = tied::findEmbeddingAndHead(checkpoint);
-    const Tensor* embedding = checkpoint.find(roles::weightOf(modules.embedding));
-    const Tensor* head = checkpoint.find(roles::weightOf(modules.head));
-    if (!tied::isHeadDeclared(checkpoint) || !embedding || !head || !embedding->data || !head->data) {
-        return std::nullopt;
-    }
-    const bool areAlike = embedding->dtype == head->dtype && embedding->shape == head->shape;
-    if (!areAlike || head->data->shape().size() != 2 || head->elements() == 0U) {
-        return std::nullopt;
-    }
-    const Tile firstRow = wholeTile({1, head->data->shape().back()});
-    if (readTile(*embedding->data, firstRow) == readTile(*head->data, firstRow)) {
-        return std::nullopt;
-    }
-
-    Cause cause{.id = cause_ids::tied,
-                .message = "The head was trained on its own, but the config ties it to the embedding.",
-                .remedy = "Set tie_word_embeddings to false. As it is, transformers 4 discards the stored head.",
-                .fixes = {{.kind = Suggestion::Kind::Fix,
-                           .title = "Use the stored head",
-                           .reason = "No tensor changes.",
-                           .steps = {untieStep()}}}};
-    addEvidenceLine(cause, "differ", fmt::format("{} and {}", head->name, embedding->name));
-    return cause;
 }
 
 } // namespace shardwright::logs

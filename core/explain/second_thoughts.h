@@ -13,11 +13,4 @@ std::optional<Cause> faultOfLoader(const LoaderLog& log, const Checkpoint& check
 /// in place of the whole, or a model in place of a LoRA.
 std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoint& checkpoint);
 
-/// The config ties the head to the embedding, and the stored head has other values. It reads one row of each.
-std::optional<Cause> findDiscardedHead(const Checkpoint& checkpoint);
-
-/// For tensors that are missed or refused in a file which shows no fault, and whose model is not known.
-std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Checkpoint& checkpoint,
-                                         const Examination& examination);
-
 } // namespace shardwright::logs

@@ -9,6 +9,7 @@
 #include "core/explain/open_questions.h"
 #include "core/explain/saved_layout.h"
 #include "core/explain/second_thoughts.h"
+#include "core/explain/silent_faults.h"
 #include "core/formats/container.h"
 #include "core/model/catalogue/catalogue.h"
 #include "core/model/identity.h"
@@ -209,6 +210,13 @@ private:
         m_answer.notes.clear();
     }
 
+    static bool isSilentFault(const Suspect& suspect)
+    {
+        // A newer field has a fix only where an older loader would take other values.
+        const bool misleadsOlderLoader = suspect.is("needs-newer-loader config.json") && !suspect.cause.fixes.empty();
+        return misleadsOlderLoader || suspect.is("template-mismatch") || suspect.is("stop-token");
+    }
+
     static bool mendsConfig(const Suspect& suspect)
     {
         return suspect.is("config-mismatch") && !suspect.cause.fixes.empty();
@@ -385,15 +393,13 @@ private:
         const LoaderLog& log = m_answer.log;
         const bool loadsAndMisbehaves = !log.showsError && m_answer.causes.empty() && m_answer.remarks.empty();
         for (const Suspect& suspect : m_suspects) {
-            // It has a fix only where an older loader would take other values.
-            const bool isSilentFault = suspect.is("needs-newer-loader config.json") && !suspect.cause.fixes.empty();
-            if (suspect.isFault || (loadsAndMisbehaves && isSilentFault)) {
+            if (suspect.isFault || (loadsAndMisbehaves && isSilentFault(suspect))) {
                 addUnlessTold(suspect.cause);
             }
         }
         if (loadsAndMisbehaves && m_checkpoint) {
-            if (std::optional<Cause> cause = findDiscardedHead(*m_checkpoint)) {
-                addUnlessTold(std::move(*cause));
+            for (Cause& cause : faultsInTokenRows(*m_checkpoint)) {
+                addUnlessTold(std::move(cause));
             }
         }
     }

@@ -71,6 +71,15 @@ std::vector<std::string> vocabularySizes(const Config& config)
     return keys;
 }
 
+std::optional<double> ropeBase(const Config& config)
+{
+    const std::string scope = textScope(config);
+    if (const std::optional<double> newer = config.number(scope + "rope_parameters.rope_theta")) {
+        return newer;
+    }
+    return config.number(scope + "rope_theta");
+}
+
 std::vector<std::uint64_t> attentionRows(const Config& config)
 {
     const auto sizeOr = [&](const char* key, std::uint64_t usual) {

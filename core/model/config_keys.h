@@ -24,6 +24,10 @@ std::string vocabularySize(const Config& config);
 /// Every key in the config that holds the size of a vocabulary.
 std::vector<std::string> vocabularySizes(const Config& config);
 
+/// The base of the rotary positions, in either spelling. Nothing if the config gives none, or one for each kind of
+/// layer.
+std::optional<double> ropeBase(const Config& config);
+
 /// The rows of q, k and v. Empty if the config does not give them.
 std::vector<std::uint64_t> attentionRows(const Config& config);
 

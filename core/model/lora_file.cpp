@@ -99,6 +99,14 @@ void addTensor(std::map<std::string, Module>& modules, const TensorPtr& tensor)
     modules[std::string(parentKey(name))].replacements.emplace(lastSegment(name), tensor);
 }
 
+/// Once the vocabulary has grown, PEFT also saves the untrained original of a module that it saves whole.
+bool isFrozenTwin(const Tensor& tensor, const Checkpoint& adapter)
+{
+    const std::string_view owner = parentKey(tensor.name);
+    return lastSegment(owner) == "original_module" &&
+           adapter.find(fmt::format("{}.{}", parentKey(owner), lastSegment(tensor.name)));
+}
+
 /// Whether `up` is a matrix, perhaps with more axes of length one, that can multiply `down`.
 bool halvesFit(const Module& module)
 {
@@ -194,6 +202,9 @@ std::map<std::string, Module> modulesOf(const Checkpoint& adapter)
 {
     std::map<std::string, Module> modules;
     for (const TensorPtr& tensor : adapter.tensors) {
+        if (isFrozenTwin(*tensor, adapter)) {
+            continue;
+        }
         addTensor(modules, tensor);
         if (tensor->elements() == 0U) {
             throwUnfit(*tensor, "It is empty: the adapter was saved without gathering its weights.",

@@ -203,11 +203,11 @@ bool holdsWeights(const Path& folder)
 {
     try {
         const FolderListing listing = listFolder(folder);
-        // The hub cache, DeepSpeed, verl and diffusers' trainers keep their weights one level further down.
+        // The hub cache, DeepSpeed, FSDP, verl and diffusers' trainers keep their weights one level further down.
         const bool isStep = isStepFolder(folder.filename().string());
         const auto leadsToWeights = [isStep](const std::string& name) {
             return name == "snapshots" || name == "actor" || name.starts_with("global_step") ||
-                   (isStep && isDenoiserFolder(name));
+                   name.starts_with("pytorch_model_fsdp") || (isStep && isDenoiserFolder(name));
         };
         const bool hasStepFolder = listing.has("latest") && !listing.folders.empty();
         return !fileCandidates(listing).empty() || hasStepFolder ||

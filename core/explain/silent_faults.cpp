@@ -1,0 +1,113 @@
+#include "core/explain/silent_faults.h"
+
+#include "core/explain/causes.h"
+#include "core/model/chat_tokens.h"
+#include "core/model/key_roles.h"
+#include "core/model/tied_weights.h"
+#include "shardwright/base/error.h"
+#include "shardwright/base/text.h"
+#include "shardwright/checkpoint/tiling.h"
+#include "shardwright/edit/ties.h"
+#include "shardwright/numeric/values.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace shardwright::logs {
+namespace {
+
+/// Nothing if the matrix has no such row. It must have data.
+std::optional<Tile> rowOf(const Tensor& matrix, std::uint64_t row)
+{
+    const Shape& shape = matrix.data->shape();
+    if (shape.size() != 2 || row >= shape.front() || shape.back() == 0) {
+        return std::nullopt;
+    }
+    return Tile{.start = {row, 0}, .extent = {1, shape.back()}};
+}
+
+/// The config ties the head to the embedding, and the stored head has other values.
+std::optional<Cause> findDiscardedHead(const Checkpoint& checkpoint, std::span<const Token> markers)
+{
+    const tied::Modules modules = tied::findEmbeddingAndHead(checkpoint);
+    const Tensor* embedding = checkpoint.find(roles::weightOf(modules.embedding));
+    const Tensor* head = checkpoint.find(roles::weightOf(modules.head));
+    if (!tied::isHeadDeclared(checkpoint) || !embedding || !head || !embedding->data || !head->data) {
+        return std::nullopt;
+    }
+    const bool areAlike = embedding->dtype == head->dtype && embedding->shape == head->shape;
+    if (!areAlike || head->data->shape().size() != 2 || head->elements() == 0U) {
+        return std::nullopt;
+    }
+    std::vector<std::uint64_t> rows{0};
+    std::ranges::transform(markers, std::back_inserter(rows), &Token::id);
+    const auto isSameInBoth = [&](std::uint64_t row) {
+        const std::optional<Tile> tile = rowOf(*head, row);
+        return !tile || readTile(*embedding->data, *tile) == readTile(*head->data, *tile);
+    };
+    if (std::ranges::all_of(rows, isSameInBoth)) {
+        return std::nullopt;
+    }
+
+    Cause cause{.id = cause_ids::tied,
+                .message = "The head was trained on its own, but the config ties it to the embedding.",
+                .remedy = "Set tie_word_embeddings to false. As it is, transformers 4 discards the stored head.",
+                .fixes = {{.kind = Suggestion::Kind::Fix,
+                           .title = "Use the stored head",
+                           .reason = "No tensor changes.",
+                           .steps = {untieStep()}}}};
+    addEvidenceLine(cause, "differ", fmt::format("{} and {}", head->name, embedding->name));
+    return cause;
+}
+
+std::optional<Cause> findUntrainedMarkers(const Checkpoint& checkpoint, std::span<const Token> markers)
+{
+    const Tensor* embedding = checkpoint.find(roles::weightOf(tied::findEmbeddingAndHead(checkpoint).embedding));
+    if (!embedding || !embedding->data || !embedding->holdsWideFloats()) {
+        return std::nullopt;
+    }
+    // Weight decay leaves the rows of tokens that never occurred a little above zero, as in Llama 3's base model.
+    const auto isNearZero = [](float value) { return std::abs(value) < 1e-16F; };
+    std::vector<std::string> untrained;
+    for (const Token& marker : markers) {
+        const std::optional<Tile> row = rowOf(*embedding, marker.id);
+        if (row && std::ranges::all_of(readFloats(*embedding->data, *row), isNearZero)) {
+            untrained.emplace_back(marker.text);
+        }
+    }
+    if (untrained.empty()) {
+        return std::nullopt;
+    }
+    Cause cause{.id = cause_ids::tokenizerMismatch,
+                .message =
+                    fmt::format("The chat template uses {}, which the model has never learned.", listSome(untrained)),
+                .remedy = "Start from the instruct model, or train the embedding and the head too, as with "
+                          "modules_to_save. No edit makes up those rows."};
+    addEvidenceLine(cause, "zero rows", embedding->name);
+    return cause;
+}
+
+} // namespace
+
+std::vector<Cause> faultsInTokenRows(const Checkpoint& checkpoint)
+{
+    Tokenizer tokenizer;
+    try {
+        tokenizer = readTokenizer(checkpoint);
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error); // A finding reports that.
+    }
+    const std::vector<Token> markers = chat_tokens::markersOf(tokenizer);
+
+    std::vector<Cause> causes;
+    for (const auto find : {findDiscardedHead, findUntrainedMarkers}) {
+        if (std::optional<Cause> cause = find(checkpoint, markers)) {
+            causes.push_back(std::move(*cause));
+        }
+    }
+    return causes;
+}
+
+} // namespace shardwright::logs

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "shardwright/analysis/explain.h"
+
+namespace shardwright::logs {
+
+/// For a model that loads and misbehaves: the faults that show in a few rows of its embedding and its head.
+std::vector<Cause> faultsInTokenRows(const Checkpoint& checkpoint);
+
+} // namespace shardwright::logs
