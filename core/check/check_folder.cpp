@@ -34,8 +34,8 @@ std::vector<std::string> absentModuleFolders(const Checkpoint& checkpoint)
 
 bool isModelOfItsFolder(const Checkpoint& checkpoint)
 {
-    return hasData(checkpoint) && checkpoint.config() && checkpoint.components.empty() && !checkpoint.extras->ranks &&
-           containerOf(checkpoint).runtime == Runtime::Python && !isAdapter(checkpoint);
+    return hasOwnBytes(checkpoint) && checkpoint.config() && checkpoint.components.empty() &&
+           !checkpoint.extras->ranks && containerOf(checkpoint).runtime == Runtime::Python && !isAdapter(checkpoint);
 }
 
 /// Empty if the file's name is right.

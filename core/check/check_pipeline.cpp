@@ -31,11 +31,19 @@ Finding absentFromPart(const PipelinePart& part, std::string_view what)
             .file = part.folder};
 }
 
-/// Without the subfolder, diffusers looks for a part's files at the top.
+/// The subfolder, or the empty path if there is none: diffusers then looks for the part's files at the top.
+Path folderOf(const Checkpoint& pipeline, const PipelinePart& part)
+{
+    if (std::ranges::count(pipeline.sideFiles, part.folder) == 0) {
+        return {};
+    }
+    return part.folder;
+}
+
 std::optional<Finding> faultOfSettings(const Checkpoint& pipeline, const PipelinePart& part, const std::string& file)
 {
-    const std::string path = part.folder + "/" + file;
-    if (!openBeside(pipeline, path) && !openBeside(pipeline, file)) {
+    const std::string path = (folderOf(pipeline, part) / file).generic_string();
+    if (!openBeside(pipeline, path)) {
         return absentFromPart(part, file);
     }
     if (const std::optional<Config> config = readConfigBeside(pipeline, path); config && !config->fault().empty()) {
@@ -63,10 +71,10 @@ std::optional<Finding> faultOfTokenizer(const Checkpoint& pipeline, const Pipeli
 {
     bool hasVocabulary = false;
     for (const std::string& path : filesBeside(pipeline)) {
-        const Path folder = Path(path).parent_path();
-        const bool isOfPart = folder.empty() || folder == part.folder;
-        const SourcePtr source =
-            isOfPart && holdsVocabulary(Path(path).filename().string()) ? openBeside(pipeline, path) : nullptr;
+        if (Path(path).parent_path() != folderOf(pipeline, part) || !holdsVocabulary(Path(path).filename().string())) {
+            continue;
+        }
+        const SourcePtr source = openBeside(pipeline, path);
         if (!source) {
             continue;
         }
@@ -203,7 +211,7 @@ std::optional<Finding> findPartOfOtherFamily(const Checkpoint& pipeline, const C
 void pipelineParts(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict)
 {
     const Config* index = checkpoint.config(pipelineIndex);
-    if (!index || checkpoint.components.empty() || !hasData(checkpoint)) {
+    if (!index || checkpoint.components.empty() || !hasOwnBytes(checkpoint)) {
         return;
     }
     for (const PipelinePart& part : partsIn(*index)) {

@@ -126,7 +126,7 @@ void addUntrainedAdapter(const ValueScan& scan, checks::Diagnoses& found)
     if (!names.empty() && checks::isAdapter(*scan.checkpoint)) {
         found.push_back({{.id = "untrained-adapter",
                           .severity = Severity::Note,
-                          .message = "Every second factor is still zero, so the LoRA changes nothing.",
+                          .message = "Every lora_B is still zero, so the LoRA changes nothing.",
                           .remedy = "If it was trained, an untrained copy was saved. Use a checkpoint of the run.",
                           .file = checks::fileOfFirst(*scan.checkpoint, names),
                           .tensors = names}});
@@ -160,10 +160,15 @@ void settleStoredHead(const ValueScan& scan, checks::Diagnoses& found)
     if (!embedding || !head || embedding->tensor.stored->dtype != head->tensor.stored->dtype) {
         return;
     }
+    // A head of zeros or with NaN is no trained one, and has a finding of its own.
+    const Statistics& ofHead = *head->statistics;
+    if (ofHead.squares == 0 || ofHead.finite < ofHead.count() || endsInZeros(ofHead)) {
+        return;
+    }
     // Sums of equal values may still differ in their last digits, if they were read in other pieces.
     constexpr double tolerance = 1e-10;
     const double squares = embedding->statistics->squares;
-    if (std::abs(squares - head->statistics->squares) > tolerance * squares) {
+    if (std::abs(squares - ofHead.squares) > tolerance * squares) {
         note->finding.severity = Severity::Warning;
         note->finding.message = "It ties the output head to the embedding, and the stored head has other values. "
                                 "transformers 4 discards it, so the model is not what was trained.";

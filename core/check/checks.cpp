@@ -58,11 +58,6 @@ Finding brokenSettings(const Config& config)
             .file = config.file()};
 }
 
-bool hasData(const Checkpoint& checkpoint)
-{
-    return std::ranges::any_of(checkpoint.tensors, [](const TensorPtr& tensor) { return tensor->data != nullptr; });
-}
-
 std::vector<std::string> namesWhere(const Checkpoint& checkpoint, const std::function<bool(const Tensor&)>& test)
 {
     std::vector<std::string> names;

@@ -85,9 +85,6 @@ bool isAdapter(const Checkpoint& checkpoint);
 /// False where an absent name proves nothing: in an adapter, one shard of many, or with shards of unknown content.
 bool listsWholeModel(const Checkpoint& checkpoint);
 
-/// False for an outline, an index or a list of keys, which say nothing of the files in a folder.
-bool hasData(const Checkpoint& checkpoint);
-
 /// Nothing if the file is absent, cannot be read, or is too large to fetch.
 std::optional<Config> readConfigBeside(const Checkpoint& checkpoint, const std::string& file);
 /// For such a file that is no JSON.

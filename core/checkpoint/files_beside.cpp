@@ -6,6 +6,11 @@
 
 namespace shardwright {
 
+bool hasOwnBytes(const Checkpoint& checkpoint)
+{
+    return std::ranges::any_of(checkpoint.tensors, [](const TensorPtr& tensor) { return tensor->data != nullptr; });
+}
+
 std::vector<std::string> filesBeside(const Checkpoint& checkpoint)
 {
     std::vector<std::string> files;

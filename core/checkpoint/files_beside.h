@@ -5,6 +5,9 @@
 /// The files that go with the weights, as a save would write them: configs, side files and borrowed files.
 namespace shardwright {
 
+/// False for a list of keys, an outline, and an index without its shards, which say nothing of a file's bytes.
+bool hasOwnBytes(const Checkpoint& checkpoint);
+
 /// Relative to the checkpoint's folder, and sorted. A pipeline's include those in its parts without weights, such as
 /// "scheduler/scheduler_config.json".
 std::vector<std::string> filesBeside(const Checkpoint& checkpoint);

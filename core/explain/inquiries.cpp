@@ -88,11 +88,6 @@ bool isInquiry(std::string_view name)
     return std::ranges::count(allInquiries, name, &NamedInquiry::name) > 0;
 }
 
-bool hasOwnBytes(const Checkpoint& checkpoint)
-{
-    return std::ranges::any_of(checkpoint.tensors, [](const TensorPtr& tensor) { return tensor->data != nullptr; });
-}
-
 Outcome settleAs(Cause& cause, const char* id, std::string message, std::string remedy)
 {
     cause = {.id = id, .message = std::move(message), .remedy = std::move(remedy), .evidence = cause.evidence};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/checkpoint/files_beside.h"
 #include "core/explain/symptoms.h"
 #include "shardwright/analysis/health.h"
 
@@ -97,9 +98,6 @@ Outcome buffersInFile(const Case& about, Cause& cause);
 Outcome doubledInFile(const Case& about, Cause& cause);
 
 } // namespace inquiries
-
-/// False for a list of keys, an outline, and an index without its shards, which say nothing of a file's bytes.
-bool hasOwnBytes(const Checkpoint& checkpoint);
 
 /// Makes it another cause, which keeps only the evidence.
 Outcome settleAs(Cause& cause, const char* id, std::string message, std::string remedy);

@@ -13,4 +13,8 @@ std::optional<Cause> faultOfLoader(const LoaderLog& log, const Checkpoint& check
 /// in place of the whole, or a model in place of a LoRA.
 std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoint& checkpoint);
 
+/// For tensors that are missed or refused in a file which shows no fault, and whose model is not known.
+std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Checkpoint& checkpoint,
+                                         const Examination& examination);
+
 } // namespace shardwright::logs

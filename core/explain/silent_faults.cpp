@@ -28,6 +28,17 @@ std::optional<Tile> rowOf(const Tensor& matrix, std::uint64_t row)
     return Tile{.start = {row, 0}, .extent = {1, shape.back()}};
 }
 
+/// Goes by its first row, which must be there.
+bool looksTrained(const Tensor& matrix)
+{
+    if (!matrix.holdsWideFloats()) {
+        return true;
+    }
+    const Buffer<float> row = readFloats(*matrix.data, *rowOf(matrix, 0));
+    return std::ranges::all_of(row, [](float value) { return std::isfinite(value); }) &&
+           std::ranges::any_of(row, [](float value) { return value != 0; });
+}
+
 /// The config ties the head to the embedding, and the stored head has other values.
 std::optional<Cause> findDiscardedHead(const Checkpoint& checkpoint, std::span<const Token> markers)
 {
@@ -47,7 +58,7 @@ std::optional<Cause> findDiscardedHead(const Checkpoint& checkpoint, std::span<c
         const std::optional<Tile> tile = rowOf(*head, row);
         return !tile || readTile(*embedding->data, *tile) == readTile(*head->data, *tile);
     };
-    if (std::ranges::all_of(rows, isSameInBoth)) {
+    if (std::ranges::all_of(rows, isSameInBoth) || !looksTrained(*head)) {
         return std::nullopt;
     }
 

@@ -12,8 +12,9 @@ namespace {
 
 constexpr auto turnStarts = std::to_array<std::string_view>(
     {"<|im_start|>", "<|start_header_id|>", "<start_of_turn>", "<|START_OF_TURN_TOKEN|>"});
-constexpr auto turnEnds = std::to_array<std::string_view>(
-    {"<|im_end|>", "<|eot_id|>", "<|eot|>", "<end_of_turn>", "<|end_of_turn|>", "<|END_OF_TURN_TOKEN|>", "<|end|>"});
+constexpr auto turnEnds =
+    std::to_array<std::string_view>({"<|im_end|>", "<|eot_id|>", "<|eot|>", "<end_of_turn>", "<|end_of_turn|>",
+                                     "<|END_OF_TURN_TOKEN|>", "<|end|>", "<|return|>"});
 
 /// Empty if it names none.
 std::string_view endOfTextIn(const Tokenizer& tokenizer)
@@ -54,12 +55,43 @@ std::vector<Token> tokensOf(std::span<const std::string_view> texts, const Token
 std::vector<Token> endsOfTurn(const Tokenizer& tokenizer)
 {
     std::vector<std::string_view> texts = usedByTemplate(turnEnds, tokenizer);
+    // gpt-oss ends its thoughts with the one, and its answer with the other.
+    if (std::ranges::count(texts, "<|return|>") > 0) {
+        std::erase(texts, "<|end|>");
+    }
+    // Beside a marker of its own, a template may use eos_token only after the whole conversation.
     const std::string_view endOfText = endOfTextIn(tokenizer);
-    if (!endOfText.empty() &&
-        (contains(tokenizer.chatTemplate, "eos_token") || contains(tokenizer.chatTemplate, endOfText))) {
+    const bool namesEndOfText = texts.empty() && contains(tokenizer.chatTemplate, "eos_token");
+    if (!endOfText.empty() && (namesEndOfText || contains(tokenizer.chatTemplate, endOfText))) {
         texts.push_back(endOfText);
     }
     return tokensOf(texts, tokenizer);
+}
+
+struct StopIds {
+    std::string file;
+    std::string key;
+    std::vector<std::uint64_t> ids;
+};
+
+/// A generation config takes the place of the model's. Nothing if they are a class's default, or cannot be read.
+std::optional<StopIds> stopIdsOf(const Config& config, const Config* generation)
+{
+    const Config& settings = generation ? *generation : config;
+    StopIds stop{.file = settings.file(), .key = "eos_token_id"};
+    if (!generation && !config.has(stop.key)) {
+        stop.key.insert(0, config_keys::textScope(config));
+    }
+
+    stop.ids = settings.sizes(stop.key);
+    if (const std::int64_t one = settings.integer(stop.key).value_or(-1); one >= 0) {
+        stop.ids = {static_cast<std::uint64_t>(one)};
+    }
+    const bool hasNone = generation && generation->fault().empty() && !generation->has(stop.key);
+    if (stop.ids.empty() && !hasNone) {
+        return std::nullopt;
+    }
+    return stop;
 }
 
 } // namespace
@@ -90,31 +122,21 @@ std::optional<MissingStop> findMissingStop(const Checkpoint& checkpoint, const T
     if (!config || !model_classes::predictsTokens(*config)) {
         return std::nullopt;
     }
-    // A generation config takes the place of the model's, unless it was made from that and says nothing.
-    const Config* settings = checkpoint.config("generation_config.json");
-    std::string key = "eos_token_id";
-    if (!settings || (!settings->has(key) && settings->has("_from_model_config"))) {
-        settings = config;
-        key.insert(0, config->has(key) ? "" : config_keys::textScope(*config));
-    }
-    if (!settings->fault().empty() || (settings == config && !config->has(key))) {
-        return std::nullopt;
-    }
-
-    std::vector<std::uint64_t> ids = settings->sizes(key);
-    if (const std::int64_t one = settings->integer(key).value_or(-1); one >= 0) {
-        ids = {static_cast<std::uint64_t>(one)};
-    }
+    std::optional<StopIds> stop = stopIdsOf(*config, checkpoint.config("generation_config.json"));
     const std::vector<Token> ends = endsOfTurn(tokenizer);
-    if (ends.empty() ||
-        std::ranges::any_of(ends, [&](const Token& end) { return std::ranges::count(ids, end.id) > 0; })) {
+    const auto stopsAt = [&](const Token& end) { return std::ranges::count(stop->ids, end.id) > 0; };
+    if (!stop || ends.empty() || std::ranges::any_of(ends, stopsAt)) {
         return std::nullopt;
     }
 
     const auto own = std::ranges::find(ends, endOfTextIn(tokenizer), &Token::text);
     const Token& end = own == ends.end() ? ends.front() : *own;
-    ids.push_back(end.id);
-    return MissingStop{std::string(end.text), own != ends.end(), settings->file(), key, Json(ids).dump()};
+    stop->ids.push_back(end.id);
+    return MissingStop{.token = std::string(end.text),
+                       .isTokenizersEnd = own != ends.end(),
+                       .file = stop->file,
+                       .key = stop->key,
+                       .rightIds = Json(stop->ids).dump()};
 }
 
 } // namespace shardwright::chat_tokens

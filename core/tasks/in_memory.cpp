@@ -1,5 +1,6 @@
 #include "core/tasks/in_memory.h"
 
+#include "core/checkpoint/files_beside.h"
 #include "core/formats/numpy/numpy.h"
 #include "shardwright/base/parallel.h"
 #include "shardwright/checkpoint/tiling.h"
@@ -64,9 +65,7 @@ CheckpointPtr checkpointOfHeld(std::string name, std::span<const HeldTensor> ten
 
 void requireSomeValues(const Checkpoint& checkpoint)
 {
-    const bool hasValues =
-        std::ranges::any_of(checkpoint.tensors, [](const TensorPtr& tensor) { return tensor->data != nullptr; });
-    if (!hasValues && checkpoint.findings.empty()) {
+    if (!hasOwnBytes(checkpoint) && checkpoint.findings.empty()) {
         throwNoValues({}, "Only its names and shapes are known, so no value can be checked.");
     }
 }

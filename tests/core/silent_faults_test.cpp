@@ -78,6 +78,29 @@ private Q_SLOTS:
         QVERIFY(!contains(cardOf(explained("RuntimeError: something else", model)), "ends a turn"));
     }
 
+    void theTurnsOwnMarkerComesBeforeTheEndOfText()
+    {
+        Contents files{
+            {"tokenizer.json", tokenizerJson(29, "{'id': 29, 'content': '<|end|>'}, {'id': 30, 'content': '</s>'}")},
+            {"tokenizer_config.json", "{'eos_token': '</s>', 'chat_template': '{{ m }}<|end|>{{ eos_token }}'}"}};
+        const auto cardFor = [&] {
+            return cardOf(
+                explained(m_complaint, openCheckpoint(folderWith(files, wideLlama(), usualConfig().bytes()))));
+        };
+        VERIFY_CONTAINS(cardFor(), "ends a turn with <|end|>");
+        files["generation_config.json"] = "{'eos_token_id': [30, -1, 29]}";
+        QCOMPARE(cardFor(), "none");
+    }
+
+    void aStoredHeadOfZerosIsNotUsed()
+    {
+        Arrays arrays = wideLlama();
+        std::ranges::fill(arrays.at("lm_head.weight").values, 0.0F);
+        const CheckpointPtr model = openCheckpoint(folderWith({}, arrays, usualConfig(true).bytes()));
+        QVERIFY(explained(m_complaint, model).recipe().empty());
+        QVERIFY(losslessFixes(model, checkValues(scanValues(model), checkHealth(*model))).empty());
+    }
+
     void anotherModelsTemplateIsNamed()
     {
         const Path folder =
