@@ -163,8 +163,9 @@ Outcome soundHeader(const Case& about, Cause& cause)
         return Outcome::Open;
     }
     return settleAs(cause, cause_ids::loaderTooOld,
-                    "The loader refuses the file's header, and the file that you gave has a sound one.",
-                    "Update the loader. If it is current, it read another file, such as a cached copy: check the path "
+                    "The loader cannot read the file, and the one that you gave has a sound header.",
+                    "Update the loader, and torch or safetensors under it. If it is current, it read another file, "
+                    "such as a cached copy: check the path "
                     "in the traceback.");
 }
 

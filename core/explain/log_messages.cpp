@@ -15,9 +15,9 @@ constexpr Loader vllm{.name = "vLLM", .rewritesNames = true};
 constexpr Loader sglang{.name = "SGLang", .rewritesNames = true};
 constexpr Loader mlx{.name = mlxLoaderName, .rewritesNames = true};
 constexpr Loader mlxAdapters{.name = mlxLoaderName, .loadsAdapters = true};
-constexpr Loader diffusers{"diffusers"};
+constexpr Loader diffusers{diffusersLoaderName};
 constexpr Loader diffusersAdapters{
-    .name = "diffusers", .loadsAdapters = true, .addsAdapterName = true, .rewritesNames = true};
+    .name = diffusersLoaderName, .loadsAdapters = true, .addsAdapterName = true, .rewritesNames = true};
 constexpr Loader comfy{.name = comfyLoaderName, .rewritesNames = true};
 constexpr Loader comfyAdapters{.name = comfyLoaderName, .loadsAdapters = true};
 constexpr Loader llamaCpp{.name = llamaCppLoaderName, .reversesShapes = true};

@@ -8,6 +8,7 @@ inline constexpr std::string_view comfyLoaderName = "ComfyUI";
 inline constexpr std::string_view llamaCppLoaderName = "llama.cpp";
 inline constexpr std::string_view ollamaLoaderName = "Ollama";
 inline constexpr std::string_view mlxLoaderName = "MLX";
+inline constexpr std::string_view diffusersLoaderName = "diffusers";
 inline constexpr std::string_view peftLoaderName = "PEFT";
 inline constexpr std::string_view transformersLoaderName = "transformers";
 

@@ -110,4 +110,18 @@ std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoin
         .remedy = fmt::format("Load it as {}, which its config names, or give this loader the other part.", ownClass)};
 }
 
+std::optional<Cause> findWronglyGuessedConfig(const LoaderLog& log, const Checkpoint& checkpoint)
+{
+    const bool isOfDiffusers = log.loader.name == diffusersLoaderName && !log.loader.loadsAdapters;
+    if (!isOfDiffusers || log.mismatches.empty() || checkpoint.under("model.diffusion_model").empty()) {
+        return std::nullopt;
+    }
+    Cause cause{.id = cause_ids::loaderTooOld,
+                .message = "Probably from_single_file took this file for a model of another family, and built that.",
+                .remedy = "Update diffusers, and use the pipeline's class for this family. You can also pass the "
+                          "repository of the model that it was made from as config."};
+    addEvidence(cause, log.mismatches);
+    return cause;
+}
+
 } // namespace shardwright::logs

@@ -17,4 +17,7 @@ std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoin
 std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Checkpoint& checkpoint,
                                          const Examination& examination);
 
+/// diffusers guesses the config of a single file from its tensors, and reports other shapes under its own names.
+std::optional<Cause> findWronglyGuessedConfig(const LoaderLog& log, const Checkpoint& checkpoint);
+
 } // namespace shardwright::logs

@@ -329,6 +329,10 @@ private:
         if (std::optional<Cause> ofExperts = findExpertsAsInMemory(m_answer.log, *m_checkpoint, m_monitor)) {
             return ofExperts;
         }
+        if (std::optional<Cause> ofGuess = findWronglyGuessedConfig(m_answer.log, *m_checkpoint);
+            ofGuess && !hasFault()) {
+            return ofGuess;
+        }
         // Two parts of a pipeline are built of like blocks, whose names pair up by chance.
         if (keysShow(cause_ids::differentArchitecture) || buildsOtherKnownModel()) {
             return causeOfOtherComponent(m_answer.log, *m_checkpoint);

@@ -97,6 +97,16 @@ private Q_SLOTS:
         QCOMPARE(namesOf(*fixed("KeyError: 'layers.0.mlp.experts.down_proj'", stacked)), namesOf(wanted));
     }
 
+    void aSingleFileIsNotReshapedForAWrongGuess()
+    {
+        const std::string log = "Cannot load because mid_block.proj_in.weight expected shape torch.Size([8, 8, 1, 1]), "
+                                "but got torch.Size([8, 8]).";
+        VERIFY_CONTAINS(
+            cardOf(explained(log, checkpointOf({{"model.diffusion_model.middle_block.1.proj_in.weight", {8, 8}}}))),
+            "from_single_file took");
+        VERIFY_CONTAINS(cardOf(explained(log, checkpointOf({{"mid_block.proj_in.weight", {8, 8}}}))), "[layout]");
+    }
+
     void aSoundVocabularyGetsNoNewRows()
     {
         const CheckpointPtr sound = openCheckpoint(writeModel(m_scratch / "sound", llamaShapes(), 1, llamaConfig()));
