@@ -12,6 +12,7 @@
 #include "shardwright/checkpoint/computation.h"
 #include "shardwright/checkpoint/views.h"
 #include "shardwright/formats/file_names.h"
+#include "shardwright/keys/key.h"
 #include "shardwright/keys/key_tree.h"
 
 #include <fmt/format.h>

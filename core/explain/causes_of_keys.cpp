@@ -4,6 +4,7 @@
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
 #include "core/model/training_names.h"
+#include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/edit/drop.h"
 #include "shardwright/keys/key.h"

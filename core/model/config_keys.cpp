@@ -1,6 +1,7 @@
 #include "core/model/config_keys.h"
 
 #include "core/base/json.h"
+#include "core/model/catalogue/operations.h"
 #include "shardwright/base/text.h"
 #include "shardwright/keys/key.h"
 

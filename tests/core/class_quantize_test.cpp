@@ -3,6 +3,7 @@
 #include "core/tasks/saving.h"
 #include "shardwright/open/open.h"
 #include "shardwright/quant/quantized.h"
+#include "shardwright/quant/schemes.h"
 #include "support/numbers.h"
 #include "support/stored.h"
 
