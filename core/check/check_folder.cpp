@@ -18,10 +18,11 @@
 namespace shardwright::checks {
 namespace {
 
-std::vector<std::string> absentModuleFolders(const Checkpoint& checkpoint)
+std::vector<std::string> absentModuleFolders(const Checkpoint& checkpoint,
+                                             std::span<const sentence_modules::Module> modules)
 {
     std::vector<std::string> absent;
-    for (const sentence_modules::Module& module : sentence_modules::modulesOf(checkpoint)) {
+    for (const sentence_modules::Module& module : modules) {
         const std::string top = module.folder.substr(0, module.folder.find('/'));
         const bool isThere = top == "." || std::ranges::count(checkpoint.sideFiles, top) > 0 ||
                              std::ranges::count(checkpoint.otherWeights, top) > 0;
@@ -160,14 +161,23 @@ void audioFeatures(const Checkpoint& checkpoint, Diagnoses& found)
 
 void sentenceModules(const Checkpoint& checkpoint, Diagnoses& found)
 {
-    std::vector<std::string> absent;
+    std::optional<std::vector<sentence_modules::Module>> modules;
     try {
-        if (isCheapToRead(checkpoint, sentence_modules::listFile)) {
-            absent = absentModuleFolders(checkpoint);
-        }
+        modules = sentence_modules::modulesOf(checkpoint);
     } catch (const Error& error) {
-        rethrowUnlessDamage(error); // An outline names the file, and does not have it.
+        rethrowUnlessDamage(error);
+        return; // An outline names the file, and does not have it.
     }
+    if (!modules) {
+        found.push_back({{.id = "corrupt",
+                          .severity = Severity::Warning,
+                          .message = "It is no JSON list, so sentence-transformers fails on it.",
+                          .remedy = "Download it again.",
+                          .file = sentence_modules::listFile}});
+        return;
+    }
+
+    const std::vector<std::string> absent = absentModuleFolders(checkpoint, *modules);
     if (absent.empty()) {
         return;
     }

@@ -96,7 +96,8 @@ std::optional<Finding> findMisnamedWeights(const Checkpoint& pipeline, const Pip
 {
     for (const Shard& shard : pipeline.shards) {
         const std::optional<WeightsName> name = WeightsName::parse(Path(shard.file).filename().string());
-        if (Path(shard.file).parent_path() == part.folder && name && name->shardCount == 0 && !name->isStandard()) {
+        const bool isOneFile = name && name->shardCount == 0 && name->extension == ".safetensors";
+        if (Path(shard.file).parent_path() == part.folder && isOneFile && !name->isStandard()) {
             return Finding{
                 .id = "misnamed-weights",
                 .severity = Severity::Warning,

@@ -32,6 +32,7 @@ constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"implied-head", inquiries::impliedHead},
     {"kind", inquiries::kind},
     {"lacks-config", inquiries::lacksConfig},
+    {"lacks-format", inquiries::lacksFormat},
     {"local-file", inquiries::localFile},
     {"lone-adapter", inquiries::loneAdapter},
     {"lone-file", inquiries::loneFile},

@@ -36,6 +36,7 @@ Outcome container(const Case& about, Cause& cause);
 Outcome trainingFiles(const Case& about, Cause& cause);
 Outcome objectsInTrainingState(const Case& about, Cause& cause);
 Outcome otherContainer(const Case& about, Cause& cause);
+Outcome lacksFormat(const Case& about, Cause& cause);
 Outcome newDType(const Case& about, Cause& cause);
 Outcome soundHeader(const Case& about, Cause& cause);
 Outcome givenFolder(const Case& about, Cause& cause);

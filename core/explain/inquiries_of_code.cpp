@@ -16,6 +16,11 @@ std::string placeOf(const Frame& frame)
     return fmt::format("{}, line {}", frame.file, *frame.line);
 }
 
+bool bringsOwnCode(const Checkpoint& checkpoint)
+{
+    return checkpoint.config() && model_classes::hasCustomCode(*checkpoint.config());
+}
+
 } // namespace
 
 Outcome raisingLibrary(const Case& about, Cause& cause)
@@ -34,8 +39,7 @@ Outcome raisingLibrary(const Case& about, Cause& cause)
 
 Outcome ownCodeReadsValues(const Case& about, Cause& cause)
 {
-    const Config* config = about.checkpoint->config();
-    if (!config || !model_classes::hasCustomCode(*config) || !contains(about.complaint.line, "item()")) {
+    if (!bringsOwnCode(*about.checkpoint) || !contains(about.complaint.line, "item()")) {
         return Outcome::Open;
     }
     return settleAs(cause, cause_ids::loaderTooOld,
@@ -48,7 +52,15 @@ Outcome ownCodeReadsValues(const Case& about, Cause& cause)
 Outcome codeAtFault(const Case& about, Cause& cause)
 {
     const std::optional<Frame>& frame = about.complaint.raisedIn;
-    if (!frame || !about.checkpoint || !hasOwnBytes(*about.checkpoint)) {
+    if (!about.checkpoint || !hasOwnBytes(*about.checkpoint)) {
+        return Outcome::Dismissed;
+    }
+    if (!frame && bringsOwnCode(*about.checkpoint)) {
+        return settleAs(cause, cause_ids::loaderTooOld,
+                        "Probably the model's own code was written for another version of transformers.",
+                        "Install the version that config.json names, or take newer code from the model's authors.");
+    }
+    if (!frame) {
         return Outcome::Dismissed;
     }
     if (!frame->library.empty()) {

@@ -131,6 +131,13 @@ Outcome otherContainer(const Case& about, Cause& cause)
     return container(about, cause);
 }
 
+Outcome lacksFormat(const Case& about, Cause& /*cause*/)
+{
+    const Checkpoint& checkpoint = *about.checkpoint;
+    const bool isSafetensors = checkpoint.format == usualContainer().id && hasOwnBytes(checkpoint);
+    return isSafetensors && checkpoint.metadata.empty() ? Outcome::Settled : Outcome::Open;
+}
+
 Outcome newDType(const Case& about, Cause& cause)
 {
     const auto isNew = [](const TensorPtr& tensor) {

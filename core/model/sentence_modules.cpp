@@ -18,17 +18,26 @@ std::string textIn(const Json& entry, const char* key)
 
 } // namespace
 
-std::vector<Module> modulesOf(const Checkpoint& checkpoint)
+std::optional<std::vector<Module>> modulesOf(const Checkpoint& checkpoint)
 {
     const SourcePtr source = openBeside(checkpoint, listFile);
     if (!source) {
-        return {};
+        return std::vector<Module>();
     }
     constexpr std::uint64_t mostRead = 1 << 20;
     const std::string text = decodeText(source->readHead(mostRead));
+    const std::size_t start = text.find('[');
+    const std::size_t end = text.rfind(']');
+    if (start == std::string::npos || end == std::string::npos || end < start) {
+        return std::nullopt;
+    }
+    const Json list = Json::parse(strictJson(text.substr(start, end + 1 - start)), nullptr, /*allow_exceptions=*/false);
+    if (!list.is_array()) {
+        return std::nullopt;
+    }
 
     std::vector<Module> modules;
-    for (const Json& entry : Json::parse(text, nullptr, /*allow_exceptions=*/false)) {
+    for (const Json& entry : list) {
         if (std::string folder = textIn(entry, "path"); !folder.empty()) {
             modules.push_back({std::move(folder), std::string(lastSegment(textIn(entry, "type")))});
         }

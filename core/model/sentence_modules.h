@@ -13,8 +13,8 @@ struct Module {
     std::string kind;
 };
 
-/// Those that have a subfolder. Empty if there is no list, or if it is no JSON.
-std::vector<Module> modulesOf(const Checkpoint& checkpoint);
+/// Those that have a subfolder. Empty if there is no such file, and nothing if it holds no list.
+std::optional<std::vector<Module>> modulesOf(const Checkpoint& checkpoint);
 
 /// False for one without settings or weights, whose empty folder the Hub does not keep.
 bool needsFolder(const Module& module);

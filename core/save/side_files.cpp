@@ -36,7 +36,8 @@ std::filesystem::perms permissionsForCopyOf(const Path& source)
 class SideFileCollector {
 public:
     SideFileCollector(SavePlan& plan, const Checkpoint& source)
-        : m_plan(plan), m_source(source), m_versions(source), m_modules(sentence_modules::modulesOf(source))
+        : m_plan(plan), m_source(source), m_versions(source),
+          m_modules(sentence_modules::modulesOf(source).value_or(std::vector<sentence_modules::Module>()))
     {
     }
 

@@ -65,6 +65,11 @@ private Q_SLOTS:
         VERIFY_CONTAINS(cardOf(explained("it fails", openCheckpoint(folder))), "It lists 1_Pooling, which");
         writeFile(folder / "1_Pooling/config.json", "{}");
         QVERIFY(examine(*openCheckpoint(folder)).diagnoses.empty());
+
+        writeFile(folder / "modules.json", "```json\n[{\"path\": \"2_Dense\",},]\n```");
+        VERIFY_CONTAINS(examine(*openCheckpoint(folder)).diagnoses.at(0).finding.message, "It lists 2_Dense");
+        writeFile(folder / "modules.json", "[{");
+        QCOMPARE(examine(*openCheckpoint(folder)).diagnoses.at(0).finding.id, "corrupt");
     }
 
     void anUnpackedTorchFileIsKnown()
@@ -105,6 +110,23 @@ private Q_SLOTS:
             cardOf(explained(log, checkpointOf({{"model.diffusion_model.middle_block.1.proj_in.weight", {8, 8}}}))),
             "from_single_file took");
         VERIFY_CONTAINS(cardOf(explained(log, checkpointOf({{"mid_block.proj_in.weight", {8, 8}}}))), "[layout]");
+    }
+
+    void aBareErrorIsReadByWhatTheCheckpointBrings()
+    {
+        const CheckpointPtr plain = openCheckpoint(writeModel(m_scratch / "plain", {{"w", {1}}}, 1, "{}"));
+        const CheckpointPtr withCode =
+            openCheckpoint(writeModel(m_scratch / "code", {{"w", {1}}}, 1, R"({"auto_map": {}})"));
+        QCOMPARE(cardOf(explained("KeyError: 'type'", plain)), "none");
+        VERIFY_CONTAINS(cardOf(explained("KeyError: 'type'", withCode)), "own code was written for another version");
+        VERIFY_CONTAINS(cardOf(explained("RuntimeError: Tensor.item() cannot be called on meta tensors", withCode)),
+                        "[loader-too-old]");
+
+        const std::string log = "AttributeError: 'NoneType' object has no attribute 'get'";
+        const CheckpointPtr bare =
+            openCheckpoint(writeFile(m_scratch / "bare.safetensors", safetensorsOf({{"w", {1}}}, "{}")));
+        QCOMPARE(fixed(log, bare)->metadata.at(0).value, "pt");
+        QCOMPARE(cardOf(explained(log, plain)), "none");
     }
 
     void aSoundVocabularyGetsNoNewRows()
