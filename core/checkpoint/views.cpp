@@ -221,8 +221,9 @@ DataPtr dataWithUnitAxes(DataPtr data, Shape shape)
     if (const std::optional<ByteRange> range = data->plainRange()) {
         return plainData(dtype, std::move(shape), range->source, range->offset);
     }
-    auto read = [from = longAxesOf(shape), to = longAxesOf(data->shape()), data](const Tile& tile,
-                                                                                 std::span<std::byte> out) {
+    const std::vector<std::size_t> from = longAxesOf(shape);
+    const std::vector<std::size_t> to = longAxesOf(data->shape());
+    auto read = [from, to, data = std::move(data)](const Tile& tile, std::span<std::byte> out) {
         Tile stored = wholeTile(data->shape());
         for (std::size_t i = 0; i < from.size(); ++i) {
             stored.start[to[i]] = tile.start[from[i]];
