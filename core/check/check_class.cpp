@@ -2,12 +2,12 @@
 #include "core/check/checks.h"
 #include "core/check/mending.h"
 #include "core/checkpoint/components.h"
+#include "core/formats/pipeline/pipeline.h"
 #include "core/model/config_keys.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/set_values.h"
-#include "shardwright/formats/file_names.h"
 #include "shardwright/keys/key_tree.h"
 #include "shardwright/keys/pattern.h"
 
@@ -285,26 +285,30 @@ private:
     std::vector<StaleField> m_staleFields;
 };
 
-/// transformers and diffusers each look for weights only under their own names.
-bool isNamedForOtherLibrary(const std::string& file, const KnownClass& known)
+/// diffusers builds the class that a pipeline's index names. A text encoder's own config often names the whole model
+/// that it was cut from.
+Judgement judgeAsBuilt(const Checkpoint& model, const std::string& builtClass)
 {
-    const std::optional<WeightsName> name = WeightsName::parse(file);
-    if (!name) {
-        return false;
+    Judgement own = judge(model);
+    if (builtClass.empty() || !own.fit || own.fit->faultCount() == 0) {
+        return own;
     }
-    if (known.isOfTransformers()) {
-        return name->stem == "diffusion_pytorch_model";
+    Judgement built = judge(model, identify(*model.config(), builtClass));
+    if (built.fit && built.fit->faultCount() == 0) {
+        return built;
     }
-    return name->stem == "model" || name->stem == "pytorch_model";
+    return own;
 }
 
-Verdict judgeModel(const Checkpoint& model, const std::string& prefix, Diagnoses& found, const Monitor& monitor)
+/// `part` is empty unless the model is one of a pipeline's.
+Verdict judgeModel(const Checkpoint& model, const PipelinePart& part, Diagnoses& found, const Monitor& monitor)
 {
+    const std::string prefix = part.folder.empty() ? "" : part.folder + "/";
     if (!listsWholeModel(model)) {
         return {.reason = isAdapter(model) ? "It is an adapter, and whether it loads depends on its base model."
                                            : "It is not the whole of a model."};
     }
-    const Judgement judgement = judge(model);
+    const Judgement judgement = judgeAsBuilt(model, part.className);
     if (!judgement.fit) {
         return {.reason = judgement.whyNot};
     }
@@ -345,6 +349,19 @@ Verdict judgeModel(const Checkpoint& model, const std::string& prefix, Diagnoses
             known.loader(), /*namesFit=*/true};
 }
 
+/// It has no class if the index does not list it.
+PipelinePart partOf(const Checkpoint& pipeline, const std::string& component)
+{
+    if (const Config* index = pipeline.config(pipelineIndex)) {
+        for (const PipelinePart& part : partsIn(*index)) {
+            if (part.folder == component) {
+                return part;
+            }
+        }
+    }
+    return {.folder = component};
+}
+
 } // namespace
 
 Verdict againstClass(const Checkpoint& checkpoint, Diagnoses& found, const Monitor& monitor)
@@ -356,7 +373,8 @@ Verdict againstClass(const Checkpoint& checkpoint, Diagnoses& found, const Monit
     Verdict whole{Answer::Loads, fmt::format("Every name and shape in {} is what its class wants.",
                                              listSome(checkpoint.components, checkpoint.components.size()))};
     for (const std::string& component : checkpoint.components) {
-        const Verdict part = judgeModel(componentOf(checkpoint, component), component + "/", found, monitor);
+        const Verdict part =
+            judgeModel(componentOf(checkpoint, component), partOf(checkpoint, component), found, monitor);
         if (part.answer != Answer::Loads && whole.answer != Answer::WillNotLoad) {
             whole = {part.answer, component + ": " + part.reason};
         }

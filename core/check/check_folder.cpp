@@ -100,19 +100,17 @@ void weightsName(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdic
 
 void adapterBeside(const Checkpoint& checkpoint, Diagnoses& found)
 {
-    if (!isModelOfItsFolder(checkpoint)) {
+    const bool hasAdaptersConfig =
+        checkpoint.config(peft::configFile) || std::ranges::count(checkpoint.sideFiles, peft::configFile) > 0;
+    if (!hasAdaptersConfig || !isModelOfItsFolder(checkpoint)) {
         return;
     }
     Finding finding{.id = "stray-adapter", .severity = Severity::Warning};
-    const auto isAdapterWeights = [](const std::string& file) {
-        return isAdapterFile(file) && file != peft::configFile;
-    };
     const auto weights = std::ranges::find_if(checkpoint.sideFiles, isAdapterWeights);
     if (checkpoint.config(peft::configFile)) {
         finding.file = peft::configFile;
         finding.message = "The folder has an adapter's config, and not its weights.";
-    } else if (weights != checkpoint.sideFiles.end() &&
-               std::ranges::count(checkpoint.sideFiles, peft::configFile) > 0) {
+    } else if (weights != checkpoint.sideFiles.end()) {
         finding.file = *weights;
         finding.message = faultOfAdapterBeside(checkpoint, *weights);
     }

@@ -92,12 +92,17 @@ std::optional<Finding> faultOfTokenizer(const Checkpoint& pipeline, const Pipeli
     return faultOfSettings(pipeline, part, tokenizerConfigFile);
 }
 
-std::optional<Finding> findMisnamedWeights(const Checkpoint& pipeline, const PipelinePart& part)
+std::optional<Finding> findMisnamedWeights(const Checkpoint& pipeline, const PipelinePart& part,
+                                           const KnownClass* built)
 {
     for (const Shard& shard : pipeline.shards) {
-        const std::optional<WeightsName> name = WeightsName::parse(Path(shard.file).filename().string());
+        const std::string file = Path(shard.file).filename().string();
+        const std::optional<WeightsName> name = WeightsName::parse(file);
         const bool isOneFile = name && name->shardCount == 0 && name->extension == ".safetensors";
-        if (Path(shard.file).parent_path() == part.folder && isOneFile && !name->isStandard()) {
+        if (Path(shard.file).parent_path() != part.folder || !isOneFile) {
+            continue;
+        }
+        if (!name->isStandard() || (built && isNamedForOtherLibrary(file, *built))) {
             return Finding{
                 .id = "misnamed-weights",
                 .severity = Severity::Warning,
@@ -120,7 +125,8 @@ std::optional<Finding> faultOfModel(const Checkpoint& pipeline, const PipelinePa
     if (!config) {
         return absentFromPart(part, "config.json");
     }
-    if (std::optional<Finding> misnamed = findMisnamedWeights(pipeline, part)) {
+    const KnownClassPtr built = identify(*config, part.className).known;
+    if (std::optional<Finding> misnamed = findMisnamedWeights(pipeline, part, built.get())) {
         return misnamed;
     }
     const std::string ownClass = identify(*config).className;
@@ -129,7 +135,7 @@ std::optional<Finding> faultOfModel(const Checkpoint& pipeline, const PipelinePa
     }
 
     bool fits = all.entryOf(ownClass) == all.entryOf(part.className);
-    if (const KnownClassPtr built = identify(*config, part.className).known) {
+    if (built) {
         const Fit fit = fitOf(componentOf(pipeline, part.folder), *built);
         fits = fit.missing.empty() && fit.misshapen.empty() && !fit.isBodyAlone;
     }

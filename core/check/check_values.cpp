@@ -4,7 +4,6 @@
 #include "core/model/adapter_keys.h"
 #include "core/model/expected_values.h"
 #include "core/model/key_roles.h"
-#include "core/model/model_classes.h"
 #include "core/model/tied_weights.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
@@ -134,10 +133,10 @@ void addUntrainedAdapter(const ValueScan& scan, checks::Diagnoses& found)
 }
 
 /// Null unless the tensor was read, and is plain.
-const ValueScan::Entry* plainEntryOf(const ValueScan& scan, const std::string& module)
+const ValueScan::Entry* plainEntryOf(const ValueScan& scan, const std::string& name)
 {
     for (const ValueScan::Entry& entry : scan.entries) {
-        if (entry.tensor.name == roles::weightOf(module) && entry.statistics && entry.tensor.scheme.empty()) {
+        if (entry.tensor.name == name && entry.statistics && entry.tensor.scheme.empty()) {
             return &entry;
         }
     }
@@ -150,14 +149,16 @@ void settleStoredHead(const ValueScan& scan, checks::Diagnoses& found)
     const auto note = std::ranges::find_if(found, [](const Diagnosis& each) {
         return each.finding.id == "tie-mismatch" && each.finding.severity == Severity::Note;
     });
-    const Config* config = scan.checkpoint->config();
-    if (note == found.end() || !config || model_classes::hasCustomCode(*config)) {
+    if (note == found.end()) {
         return;
     }
-    const tied::Modules modules = tied::findEmbeddingAndHead(*scan.checkpoint);
-    const ValueScan::Entry* embedding = plainEntryOf(scan, modules.embedding);
-    const ValueScan::Entry* head = plainEntryOf(scan, modules.head);
-    if (!embedding || !head || embedding->tensor.stored->dtype != head->tensor.stored->dtype) {
+    const std::optional<tied::StoredHead> stored = tied::findStoredHead(*scan.checkpoint);
+    if (!stored) {
+        return;
+    }
+    const ValueScan::Entry* embedding = plainEntryOf(scan, stored->embedding->name);
+    const ValueScan::Entry* head = plainEntryOf(scan, stored->head->name);
+    if (!embedding || !head) {
         return;
     }
     // A head of zeros or with NaN is no trained one, and has a finding of its own.

@@ -2,6 +2,7 @@
 
 #include "core/checkpoint/files_beside.h"
 #include "core/model/adapter_keys.h"
+#include "core/model/known_class.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/limits.h"
 #include "shardwright/formats/file_names.h"
@@ -34,6 +35,18 @@ bool listsWholeModel(const Checkpoint& checkpoint)
         return false;
     }
     return std::ranges::all_of(checkpoint.shards, &Shard::isListed) && !isAdapter(checkpoint);
+}
+
+bool isNamedForOtherLibrary(const std::string& file, const KnownClass& known)
+{
+    const std::optional<WeightsName> name = WeightsName::parse(file);
+    if (!name) {
+        return false;
+    }
+    if (known.isOfTransformers()) {
+        return name->stem == "diffusion_pytorch_model";
+    }
+    return name->stem == "model" || name->stem == "pytorch_model";
 }
 
 std::optional<Config> readConfigBeside(const Checkpoint& checkpoint, const std::string& file)

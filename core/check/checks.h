@@ -3,8 +3,9 @@
 #include "shardwright/analysis/health.h"
 
 namespace shardwright {
+class KnownClass;
 struct Tokenizer;
-}
+} // namespace shardwright
 
 /// The health checks. Each adds what it finds, and is one line in health.cpp.
 namespace shardwright::checks {
@@ -84,6 +85,8 @@ void emptySegments(const Checkpoint& checkpoint, Diagnoses& found);
 bool isAdapter(const Checkpoint& checkpoint);
 /// False where an absent name proves nothing: in an adapter, one shard of many, or with shards of unknown content.
 bool listsWholeModel(const Checkpoint& checkpoint);
+/// transformers and diffusers each look for weights only under their own names.
+bool isNamedForOtherLibrary(const std::string& file, const KnownClass& known);
 
 /// Nothing if the file is absent, cannot be read, or is too large to fetch.
 std::optional<Config> readConfigBeside(const Checkpoint& checkpoint, const std::string& file);

@@ -2,7 +2,6 @@
 
 #include "core/edit/foreign_adapters.h"
 #include "core/edit/lora_targets.h"
-#include "core/edit/merge_quantized.h"
 #include "core/model/key_roles.h"
 #include "shardwright/base/units.h"
 #include "shardwright/edit/ties.h"
@@ -15,7 +14,7 @@ namespace {
 
 class Fitting {
 public:
-    Fitting(Surgery& trial, const peft::MergeSettings& settings) : m_trial(trial), m_settings(settings) {}
+    explicit Fitting(Surgery& trial) : m_trial(trial) {}
 
     void requireFit(const std::string& target, const Module& module)
     {
@@ -30,8 +29,7 @@ public:
             }
         }
         if (module.down) {
-            const Tensor weight = updatedBy(*module.down, target, roles::weightEnding, module);
-            isStoredTransposed(m_trial.before(), weight, module, m_settings);
+            requireFittingFactors(updatedBy(*module.down, target, roles::weightEnding, module), module);
         }
         for (const auto& [ending, difference] : module.differences) {
             requireSameShape(updatedBy(*difference, target, ending, module), *difference);
@@ -46,7 +44,7 @@ private:
         if (const auto brought = module.replacements.find(ending); brought != module.replacements.end()) {
             return {.name = name, .dtype = brought->second->dtype, .shape = brought->second->shape};
         }
-        const QuantizedWeight* quantized = Requantizer(m_trial).weightOf(target);
+        const QuantizedWeight* quantized = m_trial.weightOfModule(target);
         if (quantized && ending == roles::weightEnding) {
             return {.name = name, .dtype = DType::named("F32"), .shape = quantized->shape};
         }
@@ -54,7 +52,6 @@ private:
     }
 
     Surgery& m_trial;
-    const peft::MergeSettings& m_settings;
 };
 
 } // namespace
@@ -77,7 +74,7 @@ AdapterFit fitOf(const Checkpoint& adapter, const Checkpoint& base, const Monito
         }
         try {
             if (const std::optional<std::string> target = targets.place(name, modules, 1)) {
-                Fitting(trial, settings).requireFit(*target, module);
+                Fitting(trial).requireFit(*target, module);
             }
         } catch (const Error& error) {
             rethrowUnlessDamage(error);

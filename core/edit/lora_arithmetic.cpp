@@ -1,5 +1,6 @@
 #include "core/edit/lora_arithmetic.h"
 
+#include "core/checkpoint/tensor_errors.h"
 #include "core/edit/float_types.h"
 #include "shardwright/checkpoint/tiling.h"
 #include "shardwright/numeric/values.h"
@@ -21,11 +22,11 @@ Eigen::Map<RowMatrix> asMatrix(const Buffer<float>& values, std::size_t rows)
 class MergedWeight {
 public:
     MergedWeight(DataPtr base, const Module& module, float scale, bool isTransposed)
-        : m_base(std::move(base)), m_down(module.down->data), m_up(module.up->data), m_scale(scale),
-          m_isTransposed(isTransposed)
+        : m_base(std::move(base)), m_down(finiteValuesOf(*module.down)), m_up(finiteValuesOf(*module.up)),
+          m_scale(scale), m_isTransposed(isTransposed)
     {
         if (module.magnitude) {
-            m_magnitude = module.magnitude->data;
+            m_magnitude = finiteValuesOf(*module.magnitude);
         }
         // For an embedding, PEFT rounds the update to the weight's dtype before it adds it.
         if (module.isEmbedding && !m_magnitude) {
@@ -118,6 +119,18 @@ private:
 
 } // namespace
 
+DataPtr finiteValuesOf(const Tensor& update)
+{
+    return computedData(floatTypeNamed("F32"), update.data->shape(), [update](const Tile& tile) {
+        Buffer<float> values = readFloats(*update.data, tile);
+        if (!asMatrix(values, 1).allFinite()) {
+            throwUnfit(update, "It has NaN or infinite values in the adapter, which would ruin the merged weight.",
+                       "The training has diverged. Merge an earlier checkpoint of the run.");
+        }
+        return values;
+    });
+}
+
 DataPtr mergedWeight(const DataPtr& base, const Module& module, float scale, bool isTransposed)
 {
     const auto merged = std::make_shared<MergedWeight>(base, module, scale, isTransposed);
@@ -137,7 +150,7 @@ DataPtr sumOf(const DataPtr& base, const DataPtr& added, float scale)
 DataPtr updateOf(const Module& module, const Shape& shape, float scale, bool isTransposed)
 {
     const std::uint64_t experts = shape.size() == 3 ? shape.front() : 1;
-    const auto compute = [=, down = module.down->data, up = module.up->data](const Tile& tile) {
+    const auto compute = [=, down = finiteValuesOf(*module.down), up = finiteValuesOf(*module.up)](const Tile& tile) {
         const std::uint64_t rank = down->shape().front() / experts;
         const std::size_t rowAxis = tile.start.size() - 2;
         const std::size_t outputAxis = rowAxis + (isTransposed ? 1 : 0);

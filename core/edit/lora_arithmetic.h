@@ -5,6 +5,9 @@
 /// The values of a merged LoRA. They are computed in F32 as they are read, and keep the dtype of the base.
 namespace shardwright::lora {
 
+/// An adapter's tensor in F32. Reading it throws where it has NaN or infinity.
+DataPtr finiteValuesOf(const Tensor& update);
+
 /// `isTransposed` says that the base is stored as [in, out]. Throws unless values can be rounded to its dtype.
 DataPtr mergedWeight(const DataPtr& base, const Module& module, float scale, bool isTransposed);
 

@@ -6,6 +6,27 @@
 #include <fmt/format.h>
 
 namespace shardwright::lora {
+namespace {
+
+Shape productShape(const Module& module)
+{
+    Shape product = knownShape(*module.down);
+    product.front() = knownShape(*module.up).front();
+    return product;
+}
+
+bool fitsAsIs(const Tensor& weight, const Module& module)
+{
+    return knownShape(weight) == productShape(module) && !module.isEmbedding;
+}
+
+bool fitsTransposed(const Tensor& weight, const Module& module)
+{
+    const Shape product = productShape(module);
+    return product.size() == 2 && knownShape(weight) == Shape{product[1], product[0]};
+}
+
+} // namespace
 
 Targets::Targets(Surgery& surgery, const peft::MergeSettings& settings)
     : m_surgery(surgery), m_settings(settings), m_finder(surgery.before())
@@ -71,25 +92,25 @@ void requireSameShape(const Tensor& tensor, const Tensor& update)
     }
 }
 
-bool isStoredTransposed(const Checkpoint& base, const Tensor& weight, const Module& module,
-                        const peft::MergeSettings& settings)
+void requireFittingFactors(const Tensor& weight, const Module& module)
 {
-    Shape product = knownShape(*module.down);
-    product.front() = knownShape(*module.up).front();
-    const bool fitsAsIs = knownShape(weight) == product && !module.isEmbedding;
-    const bool fitsTransposed = product.size() == 2 && knownShape(weight) == Shape{product[1], product[0]};
+    const Shape product = productShape(module);
     const bool magnitudeFits = !module.magnitude || module.magnitude->elements() == product.front();
-    if ((!fitsAsIs && !fitsTransposed) || !magnitudeFits) {
+    if (!magnitudeFits || (!fitsAsIs(weight, module) && !fitsTransposed(weight, module))) {
         throwUnfit(weight,
                    fmt::format("It is {}, and the adapter's update for it is {}.", formatShape(knownShape(weight)),
                                formatShape(product)),
                    "Merge the adapter into the model that it was trained on, at the vocabulary size that it was "
                    "trained with.");
     }
+}
 
+bool isStoredTransposed(const Checkpoint& base, const Tensor& weight, const Module& module,
+                        const peft::MergeSettings& settings)
+{
     // PEFT goes by the layer's class, whatever the adapter's config says. The shapes show it, unless they are square.
-    if (fitsAsIs != fitsTransposed) {
-        return fitsTransposed;
+    if (fitsAsIs(weight, module) != fitsTransposed(weight, module)) {
+        return fitsTransposed(weight, module);
     }
     if (modelTypeOf(base).empty()) {
         return settings.saysTransposed();

@@ -37,7 +37,10 @@ const Tensor& tensorFor(const Tensor& update, const Checkpoint& base, const std:
 /// Throws if an update that is added whole has another shape.
 void requireSameShape(const Tensor& tensor, const Tensor& update);
 
-/// Throws if the module fits the weight in neither way.
+/// Throws if the product of the module's factors fits the weight neither as it is nor transposed.
+void requireFittingFactors(const Tensor& weight, const Module& module);
+
+/// For a weight that the factors fit.
 bool isStoredTransposed(const Checkpoint& base, const Tensor& weight, const Module& module,
                         const peft::MergeSettings& settings);
 

@@ -68,7 +68,7 @@ void addWhole(Tensor& tensor, const Tensor& update, float scale)
     lora::requireSameShape(tensor, update);
     lora::requireFineSteps(tensor);
     if (tensor.data) {
-        tensor.data = lora::sumOf(tensor.data, update.data, scale);
+        tensor.data = lora::sumOf(tensor.data, lora::finiteValuesOf(update), scale);
     }
 }
 
@@ -220,10 +220,11 @@ private:
     {
         const Checkpoint& base = m_surgery.before();
         const bool updatesWeight = module.down || module.differences.contains(roles::weightEnding);
-        const QuantizedWeight* quantized = updatesWeight ? m_requantizer.weightOf(target) : nullptr;
+        const QuantizedWeight* quantized = updatesWeight ? m_surgery.weightOfModule(target) : nullptr;
         MergedTensors results = startOf(target, module, quantized);
         if (module.down) {
             Tensor& weight = tensorToUpdate(results, base, target, roles::weightEnding, *module.down);
+            lora::requireFittingFactors(weight, module);
             const bool isTransposed = lora::isStoredTransposed(base, weight, module, m_settings);
             const auto scale = static_cast<float>(m_scale * m_settings.scaleOf(name, module));
             addToWeight(weight, module, scale, isTransposed);

@@ -14,21 +14,10 @@
 
 namespace shardwright::lora {
 
-const QuantizedWeight* Requantizer::weightOf(const std::string& module)
-{
-    for (const TensorPtr& tensor : m_surgery.before().under(module)) {
-        const QuantizedWeight* weight = m_surgery.weightOf(*tensor);
-        if (weight && weight->module == module) {
-            return weight;
-        }
-    }
-    return nullptr;
-}
-
 void Requantizer::prepare(std::span<const std::string> modules)
 {
     for (const std::string& module : modules) {
-        const QuantizedWeight* weight = weightOf(module);
+        const QuantizedWeight* weight = m_surgery.weightOfModule(module);
         const bool hasOnlyNames = weight && !weight->parts.front()->data;
         if (!weight || hasOnlyNames || (weight->values() && quant::requantize(*weight, weight->values()))) {
             continue;

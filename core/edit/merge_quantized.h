@@ -12,9 +12,6 @@ public:
     /// Dequantizes the whole model first, unless each weight of these modules can be quantized again as it is.
     void prepare(std::span<const std::string> modules);
 
-    /// The quantized weight of this module. Null if it is plain.
-    const QuantizedWeight* weightOf(const std::string& module);
-
     /// `merged` has the new values in F32. It is null if the weight has none.
     void store(const QuantizedWeight& weight, const DataPtr& merged);
 

@@ -188,6 +188,17 @@ const QuantizedWeight* Surgery::weightOf(const Tensor& tensor)
     return found->second;
 }
 
+const QuantizedWeight* Surgery::weightOfModule(const std::string& module)
+{
+    for (const TensorPtr& tensor : before().under(module)) {
+        const QuantizedWeight* weight = weightOf(*tensor);
+        if (weight && weight->module == module) {
+            return weight;
+        }
+    }
+    return nullptr;
+}
+
 void Surgery::requirePlain(std::span<const TensorPtr> tensors, std::string_view what)
 {
     for (const TensorPtr& tensor : tensors) {

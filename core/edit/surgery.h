@@ -36,6 +36,8 @@ public:
     std::span<const QuantizedWeight> quantizedWeights();
     /// The quantized weight that the tensor is a part of. Null if it is plain.
     const QuantizedWeight* weightOf(const Tensor& tensor);
+    /// The module's own quantized weight. Null if it is plain.
+    const QuantizedWeight* weightOfModule(const std::string& module);
     /// Throws unless each of the tensors is plain. `what` follows "cannot be".
     void requirePlain(std::span<const TensorPtr> tensors, std::string_view what);
     /// As `requirePlain`, and each element must also have bytes of its own.

@@ -3,6 +3,7 @@
 #include "core/explain/first_refusal.h"
 #include "core/explain/inquiries.h"
 #include "core/formats/container.h"
+#include "core/formats/pipeline/pipeline.h"
 #include "core/llama_cpp/meta_layout.h"
 #include "core/model/adapter_keys.h"
 #include "core/model/file_kind.h"
@@ -288,7 +289,7 @@ Outcome loneFile(const Case& about, Cause& cause)
         return settleAsKind(checkpoint, found, cause_ids::wrongFormat, cause);
     }
 
-    if (wasFoundInSubfolder(checkpoint) && contains(about.complaint.line, "model_index.json")) {
+    if (wasFoundInSubfolder(checkpoint) && contains(about.complaint.line, pipelineIndex)) {
         cause.message = "The folder has the parts of a pipeline in subfolders, and no model_index.json.";
         cause.remedy = "Fetch that file from the pipeline that this one was made from.";
         return Outcome::Settled;

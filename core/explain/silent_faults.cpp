@@ -42,14 +42,13 @@ bool looksTrained(const Tensor& matrix)
 /// The config ties the head to the embedding, and the stored head has other values.
 std::optional<Cause> findDiscardedHead(const Checkpoint& checkpoint, std::span<const Token> markers)
 {
-    const tied::Modules modules = tied::findEmbeddingAndHead(checkpoint);
-    const Tensor* embedding = checkpoint.find(roles::weightOf(modules.embedding));
-    const Tensor* head = checkpoint.find(roles::weightOf(modules.head));
-    if (!tied::isHeadDeclared(checkpoint) || !embedding || !head || !embedding->data || !head->data) {
+    const std::optional<tied::StoredHead> stored = tied::findStoredHead(checkpoint);
+    if (!stored) {
         return std::nullopt;
     }
-    const bool areAlike = embedding->dtype == head->dtype && embedding->shape == head->shape;
-    if (!areAlike || head->data->shape().size() != 2 || head->elements() == 0U) {
+    const Tensor* embedding = stored->embedding;
+    const Tensor* head = stored->head;
+    if (!embedding->data || !head->data || !rowOf(*head, 0)) {
         return std::nullopt;
     }
     std::vector<std::uint64_t> rows{0};

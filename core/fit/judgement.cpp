@@ -44,7 +44,12 @@ bool hasUnknownPacking(const Checkpoint& checkpoint, const Fit& fit)
 
 Judgement judge(const Checkpoint& checkpoint)
 {
-    Judgement judgement{.identity = identify(checkpoint)};
+    return judge(checkpoint, identify(checkpoint));
+}
+
+Judgement judge(const Checkpoint& checkpoint, Identity identity)
+{
+    Judgement judgement{.identity = std::move(identity)};
     const KnownClassPtr& known = judgement.identity.known;
     if (!known) {
         judgement.whyNot = judgement.identity.whyUnknown;

@@ -15,6 +15,8 @@ struct Judgement {
 
 /// For a checkpoint that is no pipeline, and that lists a whole model.
 Judgement judge(const Checkpoint& checkpoint);
+/// As the class that `identity` gives, whatever its config names.
+Judgement judge(const Checkpoint& checkpoint, Identity identity);
 
 /// The tensors that the class has no use for, if all others fit it.
 std::vector<std::string> spareTensorsOf(const Checkpoint& checkpoint);

@@ -167,10 +167,15 @@ std::vector<RankName> RankName::readingsOf(std::string_view name)
     return readings;
 }
 
-bool isAdapterFile(std::string_view file)
+bool isAdapterWeights(std::string_view file)
 {
     const auto name = WeightsName::parse(file);
-    return file == "adapter_config.json" || (name && (name->stem == "adapter_model" || name->stem == "adapters"));
+    return name && (name->stem == "adapter_model" || name->stem == "adapters");
+}
+
+bool isAdapterFile(std::string_view file)
+{
+    return file == "adapter_config.json" || isAdapterWeights(file);
 }
 
 bool isTokenizerFile(std::string_view file)

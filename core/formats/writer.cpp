@@ -54,6 +54,41 @@ TensorPtr withoutComponent(const TensorPtr& tensor, const std::string& prefix)
     return stored;
 }
 
+bool isPeftAdapter(const Checkpoint& source)
+{
+    return source.config("adapter_config.json") && !source.config();
+}
+
+/// Whether the old name is the one that another loader than transformers looks for, and the weights are still its.
+bool isForOtherLoader(const WeightsName& old, const Checkpoint& source)
+{
+    if (old.stem == "pytorch_lora_weights") {
+        return !isPeftAdapter(source);
+    }
+    if (!old.isStandard() || old.stem == "model" || old.stem == "pytorch_model") {
+        return false;
+    }
+    if (old.stem == "consolidated") {
+        return source.config("params.json") || !source.find("lm_head.weight");
+    }
+    if (old.stem == "adapters") {
+        return source.config("adapter_config.json") || !source.config();
+    }
+    return true;
+}
+
+/// PEFT, diffusers, mlx-lm and Mistral each look for a stem of their own. Empty for a model of transformers.
+std::string stemForOtherLoader(const Checkpoint& source, const std::optional<WeightsName>& old)
+{
+    if (!source.extras->adapterFileStem.empty()) {
+        return source.extras->adapterFileStem;
+    }
+    if (old && isForOtherLoader(*old, source)) {
+        return old->stem;
+    }
+    return isPeftAdapter(source) ? "adapter_model" : "";
+}
+
 } // namespace
 
 std::vector<WeightFile> Writer::layOutFiles(Saving& saving) const
@@ -97,21 +132,8 @@ TensorGroups Writer::cutIntoShards(const Checkpoint& source, const std::vector<T
 WeightsName Writer::nameFiles(const Checkpoint& source, const std::optional<WeightsName>& old, bool isInPlace) const
 {
     WeightsName name{.stem = std::string(m_traits.modelStem), .extension = std::string(m_traits.shardExtension)};
-    // The loader that reads the source decides the name: PEFT, diffusers and Mistral each have their own.
-    const bool hasLeftMistral =
-        old && old->stem == "consolidated" && !source.config("params.json") && source.find("lm_head.weight");
-    const bool isModelUnderAdaptersName =
-        old && old->stem == "adapters" && source.config() && !source.config("adapter_config.json");
-    const bool hasLoadersOwnStem = old && old->isStandard() && old->stem != "model" && old->stem != "pytorch_model" &&
-                                   !hasLeftMistral && !isModelUnderAdaptersName;
-    const bool isPeftAdapter = source.config("adapter_config.json") && !source.config();
-    const bool isDiffusersAdapter = old && old->stem == "pytorch_lora_weights" && !isPeftAdapter;
-    if (!source.extras->adapterFileStem.empty()) {
-        name.stem = source.extras->adapterFileStem;
-    } else if (hasLoadersOwnStem || isDiffusersAdapter) {
-        name.stem = old->stem;
-    } else if (isPeftAdapter) {
-        name.stem = "adapter_model";
+    if (std::string stem = stemForOtherLoader(source, old); !stem.empty()) {
+        name.stem = std::move(stem);
     }
     if (old && isInPlace) {
         name.variant = old->variant;

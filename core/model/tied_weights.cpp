@@ -4,6 +4,7 @@
 #include "core/model/config_keys.h"
 #include "core/model/identity.h"
 #include "core/model/key_roles.h"
+#include "core/model/model_classes.h"
 #include "core/model/settings.h"
 #include "shardwright/base/text.h"
 #include "shardwright/keys/key.h"
@@ -102,6 +103,20 @@ std::vector<Tie> impliedTies(const Checkpoint& checkpoint)
         return {};
     }
     return {{embedding, roles::weightOf(impliedHead(checkpoint))}};
+}
+
+std::optional<StoredHead> findStoredHead(const Checkpoint& checkpoint)
+{
+    if (!isHeadDeclared(checkpoint) || model_classes::hasCustomCode(*checkpoint.config())) {
+        return std::nullopt;
+    }
+    const Modules modules = findEmbeddingAndHead(checkpoint);
+    const Tensor* embedding = checkpoint.find(roles::weightOf(modules.embedding));
+    const Tensor* head = checkpoint.find(roles::weightOf(modules.head));
+    if (!embedding || !head || embedding->dtype != head->dtype || embedding->shape != head->shape) {
+        return std::nullopt;
+    }
+    return StoredHead{embedding, head};
 }
 
 bool isHeadDeclared(const Checkpoint& checkpoint)

@@ -22,6 +22,14 @@ struct Modules {
 };
 Modules findEmbeddingAndHead(const Checkpoint& checkpoint);
 
+/// A head that is stored although the config ties it. transformers 4 discards it, so other values in it are lost.
+struct StoredHead {
+    const Tensor* embedding = nullptr;
+    const Tensor* head = nullptr;
+};
+/// Nothing unless the two have one dtype and one shape. A model with code of its own may use the head.
+std::optional<StoredHead> findStoredHead(const Checkpoint& checkpoint);
+
 /// The ties that only the loader makes. Each has a stored tensor first, and then the names that are not stored.
 std::vector<Tie> impliedTies(const Checkpoint& checkpoint);
 /// T5 divides what goes into its head by the root of its width, as a rule only while that is tied.

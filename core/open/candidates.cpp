@@ -189,11 +189,6 @@ std::string latestStepIn(const FolderListing& listing)
     return {};
 }
 
-bool isStepFolder(const std::string& name)
-{
-    return name.starts_with("checkpoint-");
-}
-
 bool isDenoiserFolder(const std::string& name)
 {
     return name == "unet" || name == "transformer" || name == "controlnet";
@@ -469,6 +464,11 @@ void checkChoiceOfSubfolder(Checkpoint& checkpoint, const FolderListing& listing
     } else {
         checkLostPipelineIndex(checkpoint, listing, chosen);
     }
+}
+
+bool isStepFolder(const std::string& name)
+{
+    return name.starts_with("checkpoint-");
 }
 
 bool namesOneTensor(const WeightsName& name)

@@ -33,6 +33,9 @@ std::vector<Candidate> candidatesByName(const FolderListing& listing);
 /// Adds a finding if the opened file hides other weights from loaders, or lies beside the shards of another save.
 void checkShadowing(Checkpoint& checkpoint, const FolderListing& listing, std::span<const Candidate> candidates);
 
+/// Whether a trainer gives this name to what it saves on the way.
+bool isStepFolder(const std::string& name);
+
 /// Whether the name is that of a single array, such as an .npy file, and so hardly a model's.
 bool namesOneTensor(const WeightsName& name);
 

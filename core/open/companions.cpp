@@ -1,6 +1,7 @@
 #include "core/open/companions.h"
 
 #include "core/checkpoint/rank_layout.h"
+#include "core/formats/pipeline/pipeline.h"
 #include "shardwright/base/in_place.h"
 #include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
@@ -17,7 +18,7 @@ bool isConfigFile(std::string_view file)
 {
     constexpr auto names =
         std::to_array<std::string_view>({"config.json", "adapter_config.json", "generation_config.json", "params.json",
-                                         "model_index.json", "mlc-chat-config.json"});
+                                         pipelineIndex, "mlc-chat-config.json"});
     return std::ranges::count(names, file) > 0 || isQuantizationConfig(file);
 }
 
@@ -67,7 +68,6 @@ void addConfig(Checkpoint& checkpoint, const Path& folder, const std::string& fi
 
 bool holdsModelAndAdapter(const FolderListing& listing)
 {
-    const auto isAdapterWeights = [](const std::string& file) { return isAdapterFile(file) && !isConfigFile(file); };
     const auto isModelWeights = [](const std::string& file) {
         const auto name = WeightsName::parse(file);
         return name && name->isStandard() && !isAdapterFile(file);

@@ -50,7 +50,7 @@ bool OtherVersions::isOtherVersion(const std::string& name)
         return false;
     }
     if (kindOf(path) == PathKind::Folder) {
-        return path.filename().string().starts_with("checkpoint-") || folderHoldsOtherVersion(path);
+        return isStepFolder(path.filename().string()) || folderHoldsOtherVersion(path);
     }
 
     const std::string file = path.filename().string();

@@ -60,6 +60,13 @@ private Q_SLOTS:
                 1e-6);
     }
 
+    void aDivergedAdapterIsNotMerged()
+    {
+        Arrays arrays = pair();
+        arrays["base_model.model.l.q_proj.lora_B.weight"] = {{2, 2}, {1, 0, std::nanf(""), 0}};
+        VERIFY_REFUSED(merged(adapterOf(arrays, R"({"lora_alpha": 2})")), "NaN or infinite values");
+    }
+
     void savedModulesReplace()
     {
         Arrays arrays = pair();

@@ -125,6 +125,24 @@ private Q_SLOTS:
                  "adapter_model.safetensors");
     }
 
+    void aPartNeedsItsOwnLibrarysName()
+    {
+        const Path encoder = soundPipeline() / "text_encoder";
+        std::filesystem::rename(encoder / "model.safetensors", encoder / "diffusion_pytorch_model.safetensors");
+        QCOMPARE(faultsIn(encoder.parent_path()),
+                 Names{"misnamed-weights text_encoder/diffusion_pytorch_model.safetensors"});
+    }
+
+    void aPartIsJudgedAsTheClassThatTheIndexNames()
+    {
+        for (const std::string built : {"LlamaModel", "LlamaForCausalLM"}) {
+            const Path folder = soundPipeline(built);
+            const CheckpointPtr encoder = openCheckpoint(folder / "text_encoder");
+            saved(edited(encoder, "{'op': 'drop', 'match': ['lm_head.weight']}"), {.inPlace = true});
+            QCOMPARE(faultsIn(folder).empty(), built == "LlamaModel");
+        }
+    }
+
     void aPipelinesPartsHaveToBelongTogether()
     {
         QCOMPARE(faultsIn(soundPipeline("CLIPTextModel")), Names{"config-mismatch model_index.json"});

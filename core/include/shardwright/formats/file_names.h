@@ -55,7 +55,9 @@ struct RankName {
     static std::vector<RankName> readingsOf(std::string_view name);
 };
 
-/// PEFT's weights or its config.
+/// By PEFT's or mlx-lm's name for them.
+bool isAdapterWeights(std::string_view file);
+/// An adapter's weights or its config.
 bool isAdapterFile(std::string_view file);
 
 bool isTokenizerFile(std::string_view file);
