@@ -1,6 +1,7 @@
 #include "core/check/checks.h"
 #include "core/model/identity.h"
 #include "core/model/key_signs.h"
+#include "core/model/sections.h"
 #include "core/model/training_names.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
@@ -14,64 +15,9 @@
 
 #include <algorithm>
 #include <map>
-#include <tuple>
 
 namespace shardwright::checks {
 namespace {
-
-/// Whether the section still holds tensors under their stored names, so that no edit has taken them out of it.
-bool isLiveSection(const Checkpoint& checkpoint, const std::string& section)
-{
-    const std::span<const TensorPtr> inside = checkpoint.under(section);
-    if (inside.empty()) {
-        return false;
-    }
-    const Tensor& first = *inside.front();
-    if (!first.original) {
-        return true;
-    }
-
-    // Once the weights of {"model": {"model.x": ...}} are taken out, they still start with "model".
-    const std::string& storedName = first.original->name;
-    const bool wasTakenOut = storedName == section + "." + first.name;
-    return storedName.starts_with(section + ".") && !wasTakenOut;
-}
-
-std::vector<std::string> liveSections(const Checkpoint& checkpoint)
-{
-    std::vector<std::string> sections;
-    for (const std::string& section : checkpoint.sections) {
-        if (isLiveSection(checkpoint, section)) {
-            sections.push_back(section);
-        }
-    }
-    return sections;
-}
-
-/// The section of a nested file that holds the model. Empty if there is none.
-std::string modelSection(const Checkpoint& checkpoint)
-{
-    std::string best;
-    std::tuple<bool, bool, std::size_t> bestRank;
-    for (const std::string& section : liveSections(checkpoint)) {
-        const training_names::SectionSigns signs = training_names::signsOfSection(section);
-        const std::size_t tensorCount = checkpoint.under(section).size();
-        // A few tensors in a list beside a flat state dict are not the model.
-        const bool hasOneTensorInFive = tensorCount * 5 >= checkpoint.tensors.size();
-        const bool isPlausible = signs.isUsualForModel || hasOneTensorInFive;
-        if (signs.isNoModel || !isPlausible) {
-            continue;
-        }
-
-        // A usual name counts most, then not being an averaged copy, and then size.
-        const std::tuple rank(signs.isUsualForModel, !signs.mayBeAveraged, tensorCount);
-        if (best.empty() || rank > bestRank) {
-            best = section;
-            bestRank = rank;
-        }
-    }
-    return best;
-}
 
 void reportWrapper(const Checkpoint& checkpoint, const std::string& segment, std::vector<std::string> names,
                    const RenameRule& removal, Diagnoses& found)
@@ -94,7 +40,7 @@ void checkParallelWrapper(const Checkpoint& checkpoint, Diagnoses& found)
 {
     std::string root;
     std::size_t tensorsOfModel = checkpoint.tensors.size();
-    if (const std::string section = modelSection(checkpoint); !section.empty()) {
+    if (const std::string section = sections::ofModel(checkpoint); !section.empty()) {
         root = section + ".";
         tensorsOfModel = checkpoint.under(section).size();
     }
@@ -173,11 +119,35 @@ void checkRepeatedPrefix(const Checkpoint& checkpoint, Diagnoses& found)
     found.push_back({std::move(finding), "Remove it…", {renameStep({{prefix + ".**", "**"}})}, /*isFixLossless=*/true});
 }
 
+/// A format without inner dictionaries has their names in its keys.
+void checkFlattenedSection(const Checkpoint& checkpoint, Diagnoses& found)
+{
+    if (!checkpoint.sections.empty()) {
+        return;
+    }
+    for (const std::string section : {"state_dict", "model_state_dict"}) {
+        const std::span<const TensorPtr> inside = checkpoint.under(section);
+        if (inside.empty() || inside.front()->name == section) {
+            continue;
+        }
+        Finding finding{.id = "wrapper-prefix",
+                        .severity = Severity::Warning,
+                        .message = fmt::format("The model's keys start with {}, the name of the dictionary that held "
+                                               "them in a training checkpoint. No loader looks for them there.",
+                                               section),
+                        .remedy = "Remove it from the names.",
+                        .file = checkpoint.entryFile,
+                        .tensors = namesOf(inside)};
+        found.push_back(
+            {std::move(finding), "Remove it…", {renameStep({{section + ".**", "**"}})}, /*isFixLossless=*/true});
+    }
+}
+
 } // namespace
 
 void nesting(const Checkpoint& checkpoint, Diagnoses& found)
 {
-    const std::string section = modelSection(checkpoint);
+    const std::string section = sections::ofModel(checkpoint);
     if (section.empty()) {
         return;
     }
@@ -193,7 +163,7 @@ void nesting(const Checkpoint& checkpoint, Diagnoses& found)
     Finding finding{.id = "nested", .severity = Severity::Note, .file = checkpoint.entryFile};
     finding.message = fmt::format("The tensors lie in inner dictionaries ({}), as in a training checkpoint, and the "
                                   "model's seem to be under {}. load_state_dict needs them at the top.",
-                                  listSome(liveSections(checkpoint)), section);
+                                  listSome(sections::live(checkpoint)), section);
     finding.remedy = fmt::format(
         "To use the model alone, keep {} and rename it to **. To resume training, leave the file as it is.", inside);
     found.push_back({std::move(finding), "Keep only the model's weights…", std::move(fix)});
@@ -201,6 +171,7 @@ void nesting(const Checkpoint& checkpoint, Diagnoses& found)
 
 void wrappers(const Checkpoint& checkpoint, Diagnoses& found)
 {
+    checkFlattenedSection(checkpoint, found);
     checkParallelWrapper(checkpoint, found);
     checkRepeatedPrefix(checkpoint, found);
     for (auto& [segment, names] : namesByPrivateWrapper(checkpoint)) {

@@ -1,6 +1,7 @@
 #include "core/edit/adapter_fit.h"
 
 #include "core/edit/foreign_adapters.h"
+#include "core/edit/lora_packed_attention.h"
 #include "core/edit/lora_targets.h"
 #include "core/model/key_roles.h"
 #include "shardwright/base/units.h"
@@ -60,7 +61,7 @@ AdapterFit fitOf(const Checkpoint& adapter, const Checkpoint& base, const Monito
 {
     const Checkpoint respelled = inPeftLayout(adapter, base, monitor);
     const peft::MergeSettings settings(respelled);
-    const std::map<std::string, Module> modules = modulesOf(respelled);
+    const std::map<std::string, Module> modules = modulesFor(respelled, base, settings);
     Surgery trial(base, /*isOptional=*/false, monitor);
     trial.runFirst(*untieStep(true));
     Targets targets(trial, settings);

@@ -4,6 +4,7 @@
 #include "core/edit/float_types.h"
 #include "core/edit/overflows.h"
 #include "core/edit/surgery.h"
+#include "core/model/key_roles.h"
 #include "core/model/model.h"
 #include "core/quant/config_block.h"
 #include "shardwright/base/text.h"
@@ -65,9 +66,11 @@ void cast(Surgery& surgery, const CastOptions& options, DType dtype)
     std::size_t ofOptimizer = 0;
     std::vector<std::string_view> keptInF32;
     const bool sparesF32 = options.match.empty() && dtype.blockBytes() < sizeof(float);
+    std::vector<std::string_view> tables;
+    const bool sparesTables = options.match.empty() && dtype.blockBytes() == 1;
     std::unordered_set<const Tensor*> selected;
     for (const TensorPtr& tensor : surgery.select(options.match, options.skip)) {
-        if (surgery.weightOf(*tensor) || quant::isCacheScale(tensor->name)) {
+        if (surgery.weightOf(*tensor) || quant::hasNoPlaceInPlainModel(tensor->name)) {
             ++quantized;
             continue;
         }
@@ -81,6 +84,10 @@ void cast(Surgery& surgery, const CastOptions& options, DType dtype)
             continue;
         }
         ++floats;
+        if (sparesTables && roles::isComputedBuffer(tensor->name)) {
+            tables.emplace_back(tensor->name);
+            continue;
+        }
         if (sparesF32 && tensor->dtype != dtype && model.isKeptInF32(*tensor)) {
             keptInF32.emplace_back(tensor->name);
             continue;
@@ -108,6 +115,10 @@ void cast(Surgery& surgery, const CastOptions& options, DType dtype)
         surgery.note(
             fmt::format("Left as they are: {} of the optimizer, which needs its precision. To cast them too, match **.",
                         countOf(ofOptimizer, "tensor")));
+    }
+    if (!tables.empty()) {
+        surgery.note(fmt::format("Left as they are: {} (one byte is too coarse for positions and frequencies).",
+                                 listSome(foldKeys(tables))));
     }
     noteKeptInF32(surgery, model, keptInF32);
     surgery.after().checks.push_back(overflows.check());

@@ -3,6 +3,7 @@
 #include "core/edit/float_types.h"
 #include "core/edit/overflows.h"
 #include "core/edit/surgery.h"
+#include "core/formats/gguf/folded_shapes.h"
 #include "core/model/config_keys.h"
 #include "core/model/model.h"
 #include "core/quant/comfy.h"
@@ -100,12 +101,16 @@ void dequantizeWeights(Surgery& surgery, std::optional<DType> wanted, std::span<
     }
 
     OverflowWatch overflows(dtype);
+    const gguf::FoldedShapes folded(surgery.before());
     std::vector<std::string> modules;
     for (const QuantizedWeight& weight : chosen) {
         requireDecodable(weight);
         Tensor plain{.name = weight.name(), .dtype = dtype, .shape = weight.shape};
         if (DataPtr values = weight.values()) {
             plain.data = overflows.cast(plain.name, std::move(values));
+        }
+        if (const std::optional<Shape> shape = folded.trueShapeOf(*weight.parts.front())) {
+            plain = reshaped(plain, plain.name, shape, [&] { return gguf::unfoldedData(plain.data, *shape); });
         }
         surgery.replace(weight.parts, {std::move(plain)});
         modules.emplace_back(weight.module);

@@ -1,6 +1,7 @@
 #include "core/edit/adapter_folder.h"
 #include "core/edit/foreign_adapters.h"
 #include "core/edit/lora_arithmetic.h"
+#include "core/edit/lora_packed_attention.h"
 #include "core/edit/lora_targets.h"
 #include "core/edit/merge_quantized.h"
 #include "core/edit/surgery.h"
@@ -160,7 +161,7 @@ class LoraMerger {
 public:
     LoraMerger(Surgery& surgery, const Checkpoint& adapter, double scale)
         : m_surgery(surgery), m_adapter(adapter), m_scale(scale), m_settings(adapter),
-          m_modules(lora::modulesOf(adapter)), m_requantizer(surgery)
+          m_modules(lora::modulesFor(adapter, surgery.before(), m_settings)), m_requantizer(surgery)
     {
     }
 

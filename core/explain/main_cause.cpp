@@ -80,6 +80,19 @@ void putMinorRenamingSecond(Explanation& answer, const Sides& sides)
     }
 }
 
+/// Splitting or fusing some tensors is of no use while others have another number of axes.
+void putOtherModelBeforeFusion(Explanation& answer)
+{
+    std::vector<Cause>& causes = answer.causes;
+    const auto hasOtherAxes = [](const ShapeMismatch& each) {
+        return !each.checkpoint.empty() && !each.model.empty() && each.checkpoint.size() != each.model.size();
+    };
+    if (causes.size() > 1 && causes[0].id == cause_ids::fused && causes[1].id == cause_ids::differentArchitecture &&
+        std::ranges::any_of(answer.log.mismatches, hasOtherAxes)) {
+        std::swap(causes[0], causes[1]);
+    }
+}
+
 /// Buffers are harmless, and dropping them leaves the other fault as it is.
 void putBuffersLast(std::vector<Cause>& causes)
 {
@@ -92,6 +105,7 @@ void putMainCauseFirst(Explanation& answer, const Sides& sides)
 {
     putBuffersLast(answer.causes);
     putMinorRenamingSecond(answer, sides);
+    putOtherModelBeforeFusion(answer);
     if (sides.checkpoint) {
         putNestingFirst(answer, *sides.checkpoint);
     }

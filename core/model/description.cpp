@@ -25,6 +25,9 @@ std::string_view adapterTypeOf(std::string_view key)
     if (contains(key, ".hada_")) {
         return "LOHA";
     }
+    if (contains(key, ".oft_")) {
+        return "OFT";
+    }
     const bool isDifference = key.ends_with(".diff") || key.ends_with(".diff_b");
     return roles::belongsToAdapter(key) || isDifference ? "LORA" : "";
 }

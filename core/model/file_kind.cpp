@@ -32,8 +32,10 @@ constexpr FileKind denoiser{Component, "diffusion model",
                             "a diffusion model that lacks the text encoders or the VAE of its pipeline",
                             "It goes in ComfyUI's models/diffusion_models, for the node Load Diffusion Model, with the "
                             "other parts loaded apart. In diffusers it is the unet or the transformer."};
+constexpr FileKind withoutVae{Component, denoiser.name, "a diffusion checkpoint that has its text encoder, and no VAE",
+                              "It goes in ComfyUI's models/checkpoints, with a VAE from the node Load VAE."};
 constexpr FileKind vae{Component, "VAE", "a VAE, which is one part of a pipeline",
-                       "It goes in ComfyUI's models/vae, or to AutoencoderKL in diffusers."};
+                       "It goes in ComfyUI's models/vae. In diffusers it is the pipeline's vae."};
 constexpr FileKind textEncoder{Component, "text encoder", "a text encoder, which is one part of a pipeline",
                                "It goes in ComfyUI's models/text_encoders, for the node Load CLIP."};
 constexpr FileKind imageEncoder{Component, "image encoder", "an image encoder",
@@ -41,9 +43,11 @@ constexpr FileKind imageEncoder{Component, "image encoder", "an image encoder",
 constexpr FileKind controlNet{Component, "ControlNet", "a ControlNet",
                               "It goes in ComfyUI's models/controlnet, beside the model that it was trained for."};
 constexpr FileKind ipAdapter{Component, "IP-Adapter", "an IP-Adapter",
-                             "It goes to load_ip_adapter in diffusers, or to the IP-Adapter nodes in ComfyUI."};
+                             "It goes to load_ip_adapter in diffusers, or to the IP-Adapter nodes in ComfyUI.",
+                             /*isLoadedWithSections=*/true};
 constexpr FileKind inversion{Component, "embedding", "a textual inversion, which is a few vectors for a text encoder",
-                             "It goes in ComfyUI's models/embeddings, and is named in the prompt."};
+                             "It goes in ComfyUI's models/embeddings, and is named in the prompt.",
+                             /*isLoadedWithSections=*/true};
 constexpr FileKind projector{Component, "projector", "the projector of a vision model, without the language model",
                              "It is loaded beside that model: in llama.cpp, with --mmproj."};
 constexpr FileKind adapter{Adapter, "adapter", "an adapter, which holds only changes to a base model",
@@ -149,9 +153,6 @@ const FileKind* kindInPipeline(const SegmentsInUse& segments)
     if (segments.showAny({"zero_convs", "input_hint_block", "controlnet_cond_embedding", "controlnet_blocks"})) {
         return &file_kinds::controlNet;
     }
-    if (segments.showAny({"to_k_ip+image_proj"})) {
-        return &file_kinds::ipAdapter;
-    }
     if (segments.showAny({"string_to_param", "emb_params"})) {
         return &file_kinds::inversion;
     }
@@ -159,8 +160,11 @@ const FileKind* kindInPipeline(const SegmentsInUse& segments)
     const bool hasDenoiser = segments.showAny({"diffusion_model"}) || segments.showAny(signsOfDenoisers);
     const bool hasVae = segments.showAny({"first_stage_model", "decoder+conv_in+conv_out", "decoder+upsamples+middle"});
     const bool hasTextEncoder = segments.showAny({"cond_stage_model", "conditioner", "text_encoders"});
+    if (hasDenoiser && hasTextEncoder) {
+        return hasVae ? &file_kinds::allInOne : &file_kinds::withoutVae;
+    }
     if (hasDenoiser) {
-        return hasVae && hasTextEncoder ? &file_kinds::allInOne : &file_kinds::denoiser;
+        return &file_kinds::denoiser;
     }
 
     if (segments.showAny({"language_model", "embed_tokens+lm_head", "text_model+vision_model",
@@ -190,15 +194,20 @@ FileKind fileKindOf(const Checkpoint& checkpoint)
     if (!checkpoint.components.empty()) {
         return file_kinds::pipeline;
     }
+    const SegmentsInUse segments(checkpoint);
+    // Some have a LoRA inside, or the names of the blocks that they belong to.
+    if (segments.showAny({"to_k_ip+image_proj", "ip_adapter_proj_model"})) {
+        return file_kinds::ipAdapter;
+    }
     if (description::declaredAdapter(checkpoint) || description::holdsMostlyAdapter(checkpoint) ||
         mlx_adapter::isOne(checkpoint)) {
-        const bool isForLanguageModel = SegmentsInUse(checkpoint).showAny({"base_model+layers", "blk", "model+layers"});
+        const bool isForLanguageModel = segments.showAny({"base_model+layers", "blk", "model+layers"});
         return isForLanguageModel ? file_kinds::adapter : file_kinds::diffusionAdapter;
     }
     if (metadataValueOf(checkpoint, "general.architecture") == "clip" || holdsMostly(checkpoint, isInProjector)) {
         return file_kinds::projector;
     }
-    if (const FileKind* part = kindInPipeline(SegmentsInUse(checkpoint))) {
+    if (const FileKind* part = kindInPipeline(segments)) {
         return *part;
     }
     if (std::ranges::any_of(checkpoint.sections, training_names::isEntry)) {

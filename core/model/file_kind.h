@@ -24,6 +24,8 @@ struct FileKind {
     std::string_view what;
     /// A sentence. It may be empty.
     std::string_view where;
+    /// Its loader wants the inner dictionaries as they are.
+    bool isLoadedWithSections = false;
 };
 
 /// It goes by names and metadata, and is `Unknown` where those have no clear sign.

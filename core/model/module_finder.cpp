@@ -1,5 +1,6 @@
 #include "core/model/module_finder.h"
 
+#include "core/model/sections.h"
 #include "shardwright/base/text.h"
 #include "shardwright/keys/key.h"
 
@@ -101,6 +102,23 @@ std::string withDiffusersEnds(std::string flatName)
     return flatName;
 }
 
+/// transformers' name for a layer of OpenCLIP's text encoder, as Stable Diffusion 2 and XL have it in one file.
+std::string fromOpenClip(const std::string& flatName)
+{
+    static const RE2 layer(R"((.*)transformer_resblocks_(\d{1,3})_(attn_out_proj|mlp_c_fc|mlp_c_proj))");
+    std::string prefix;
+    std::string number;
+    std::string part;
+    if (!RE2::FullMatch(flatName, layer, &prefix, &number, &part)) {
+        return flatName;
+    }
+    const char* renamed = "self_attn_out_proj";
+    if (part.starts_with("mlp")) {
+        renamed = part == "mlp_c_fc" ? "mlp_fc1" : "mlp_fc2";
+    }
+    return fmt::format("{}encoder_layers_{}_{}", prefix, number, renamed);
+}
+
 } // namespace
 
 std::string flattened(std::string name)
@@ -117,10 +135,12 @@ ModuleFinder::ModuleFinder(const Checkpoint& base) : m_blocksPerLevel(blocksPerL
             owner.clear();
         }
     };
+    const std::string section = sections::ofModel(base) + ".";
     for (const TensorPtr& tensor : base.tensors) {
         const std::string module(parentKey(tensor->name));
         add(m_byFlatName, flattened(module), module);
-        add(m_byCommonName, commonName(flattened(module)), module);
+        const std::string inModel = module.starts_with(section) ? module.substr(section.size()) : module;
+        add(m_byCommonName, commonName(flattened(inModel)), module);
     }
 
     // A vision tower is saved without its wrapper too, so such a name could be for either tower.
@@ -140,6 +160,9 @@ std::string ModuleFinder::commonName(std::string flatName) const
     if (const std::size_t at = flatName.find(wrapper); at != std::string::npos) {
         return flatName.erase(at, wrapper.size());
     }
+    if (contains(flatName, "resblocks_")) {
+        return fromOpenClip(flatName);
+    }
     if (m_blocksPerLevel == 0) {
         return flatName;
     }
@@ -148,25 +171,28 @@ std::string ModuleFinder::commonName(std::string flatName) const
 
 std::string ModuleFinder::findIn(const Modules& modules, const std::string& flatName)
 {
-    // Where a whole checkpoint in one file has its denoiser and its first text encoder.
+    // Where a whole checkpoint in one file has its denoiser and its text encoders.
     constexpr std::string_view denoiser = "model_diffusion_model_";
     constexpr std::string_view encoderOfSd1 = "cond_stage_model_transformer_";
     constexpr std::string_view encoderOfSdxl = "conditioner_embedders_0_transformer_";
+    constexpr std::string_view encoderOfSd2 = "cond_stage_model_model_";
+    constexpr std::string_view secondOfSdxl = "conditioner_embedders_1_model_";
     // What an adapter's name may start with, and what the base's may start with in its place.
     static const std::vector<std::pair<std::string_view, std::vector<std::string_view>>> prefixes{
         {"", {"", "model_", "transformer_", "unet_", denoiser, "text_encoder_"}},
         {"lora_unet_", {"", "unet_", "transformer_", denoiser, "model_"}},
         {"lora_transformer_", {"", "transformer_"}},
-        {"lora_te_", {"text_encoder_", "", "model_", encoderOfSd1}},
+        {"lora_te_", {"text_encoder_", "", "model_", encoderOfSd1, encoderOfSd2}},
         {"lora_te1_", {"text_encoder_", encoderOfSdxl}},
-        {"lora_te2_", {"text_encoder_2_"}},
+        {"lora_te2_", {"text_encoder_2_", secondOfSdxl}},
         {"lora_", {""}},
         {"diffusion_model_", {"", denoiser, "unet_", "transformer_"}},
         {"text_encoders_clip_l_transformer_", {"text_encoder_", encoderOfSd1, encoderOfSdxl}},
-        {"text_encoders_clip_g_transformer_", {"text_encoder_2_"}},
+        {"text_encoders_clip_g_transformer_", {"text_encoder_2_", secondOfSdxl}},
         {"unet_", {"", denoiser}},
         {"transformer_", {""}},
-        {"text_encoder_", {"", encoderOfSd1, encoderOfSdxl}},
+        {"text_encoder_2_", {secondOfSdxl}},
+        {"text_encoder_", {"", encoderOfSd1, encoderOfSd2, encoderOfSdxl}},
         {"model_", {"", "transformer_"}},
         // transformers 5 has CLIP's text model without the wrapper that files of pipelines still have.
         {"encoder_layers_", {"cond_stage_model_transformer_text_model_encoder_layers_"}},

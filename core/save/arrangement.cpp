@@ -1,10 +1,13 @@
 #include "core/save/arrangement.h"
 
 #include "core/checkpoint/rank_layout.h"
+#include "core/checkpoint/tensor_errors.h"
 #include "core/edit/consistency.h"
+#include "core/formats/gguf/folded_shapes.h"
 #include "core/save/file_naming.h"
 #include "core/save/format_choice.h"
 #include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/formats/file_names.h"
 
@@ -162,6 +165,26 @@ void requireShardable(const Checkpoint& checkpoint, const SaveOptions& options, 
     }
 }
 
+/// For a GGUF of ComfyUI's that is saved in another format.
+void restoreFoldedShapes(Checkpoint& saved)
+{
+    const gguf::FoldedShapes folded(saved);
+    for (TensorPtr& tensor : saved.tensors) {
+        const std::optional<Shape> shape = folded.trueShapeOf(*tensor);
+        if (!shape || !tensor->data) {
+            continue;
+        }
+        if (!tensor->holdsWideFloats()) {
+            throwUnfit(*tensor, fmt::format("It is stored folded, and its true shape is {}.", formatShape(*shape)),
+                       "Dequantize it, and save it as plain floats first.");
+        }
+        auto whole = std::make_shared<Tensor>(*tensor);
+        whole->shape = shape;
+        whole->data = gguf::unfoldedData(tensor->data, *shape);
+        tensor = std::move(whole);
+    }
+}
+
 /// The size that the user gave, or else the usual one for a model that is joined from ranks.
 MaybeSize shardLimitFor(const Checkpoint& checkpoint, const Writer& writer, const SaveOptions& options)
 {
@@ -218,6 +241,9 @@ Arrangement arrange(const Checkpoint& checkpoint, const SaveOptions& options)
     const auto isInComponent = [&](const TensorPtr& tensor) { return !componentPrefixOf(saved, *tensor).empty(); };
     if (!saved.components.empty() && std::ranges::none_of(saved.tensors, isInComponent)) {
         leavePipeline(result, checkpoint);
+    }
+    if (container.id != checkpoint.format) {
+        restoreFoldedShapes(saved);
     }
     if (writer.traits().ties == Writer::Ties::Implied) {
         const bool keepsConfig = !isSingleFile || options.inPlace;

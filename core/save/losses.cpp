@@ -2,6 +2,7 @@
 
 #include "core/formats/container.h"
 #include "core/model/peft.h"
+#include "core/model/sections.h"
 #include "core/save/planning.h"
 #include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
@@ -82,6 +83,18 @@ std::vector<std::string> warningsOfSaving(const Checkpoint& checkpoint)
                               "shapes of the weights.");
     }
     return warnings;
+}
+
+void warnOfFlattening(SavePlan& plan, const Checkpoint& source, const Checkpoint& saved)
+{
+    if (saved.format == source.format) {
+        return;
+    }
+    if (const std::string section = sections::ofModel(source); !section.empty()) {
+        plan.warnings.push_back(fmt::format("The model lies in the inner dictionary {0}, whose name now starts its "
+                                            "keys. For a loader to find them, rename {0}.** to **.",
+                                            section));
+    }
 }
 
 void warnOfLostConfigs(SavePlan& plan, const Checkpoint& checkpoint)

@@ -29,6 +29,20 @@ private Q_SLOTS:
         QCOMPARE(kindNameOf({"double_blocks.0.lora_A.w", "double_blocks.0.lora_B.w"}), std::string("adapter"));
     }
 
+    void looksPastTheBlocksThatAnAdditionBelongsTo()
+    {
+        QCOMPARE(kindNameOf({"double_blocks.0.processor.w", "ip_adapter_proj_model.w"}), std::string("IP-Adapter"));
+        QCOMPARE(kindNameOf({"ip_adapter.0.to_q_lora.down.w", "ip_adapter.0.to_k_ip.lora_A.w", "image_proj.lora_A.w"}),
+                 std::string("IP-Adapter"));
+        QCOMPARE(kindNameOf({"diffusion_model.double_blocks.0.oft_blocks"}), std::string("adapter"));
+    }
+
+    void aCheckpointWithoutItsVaeStaysAmongCheckpoints()
+    {
+        const CheckpointPtr file = checkpointOf(pairsNamed({"model.diffusion_model.w", "cond_stage_model.w"}));
+        VERIFY_CONTAINS(std::string(fileKindOf(*file).where), "models/checkpoints");
+    }
+
     void doesNotGuess()
     {
         QCOMPARE(kindNameOf({"encoder.0.DenseReluDense.w", "decoder.0.DenseReluDense.w"}), std::string("weights"));

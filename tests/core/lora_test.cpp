@@ -60,6 +60,25 @@ private Q_SLOTS:
                 1e-6);
     }
 
+    void openClipsPackedAttentionTakesEachProjection()
+    {
+        const std::string block = "conditioner.embedders.1.model.transformer.resblocks.0.";
+        const Path base = writeArrays(m_scratch / "sdxl", {{block + "attn.in_proj_weight", {{6, 2}, Floats(12, 1)}},
+                                                           {block + "attn.out_proj.weight", {{2, 2}, Floats(4, 0)}},
+                                                           {block + "mlp.c_proj.weight", {{2, 2}, Floats(4, 0)}}});
+        Arrays arrays;
+        for (const std::string part : {"self_attn_q_proj", "self_attn_v_proj", "mlp_fc2"}) {
+            const std::string module = "lora_te2_text_model_encoder_layers_0_" + part;
+            arrays[module + ".lora_down.weight"] = down();
+            arrays[module + ".lora_up.weight"] = up();
+            arrays[module + ".alpha"] = {{}, {part == "self_attn_v_proj" ? 4.0F : 2.0F}};
+        }
+        const CheckpointPtr result =
+            mergeLoraStep(adapterOf(arrays, ""), 1)->apply(*openCheckpoint(base), {}).checkpoint;
+        QCOMPARE(valuesOf(*result, block + "attn.in_proj_weight"), (Floats{4, 5, 7, 9, 1, 1, 1, 1, 7, 9, 13, 17}));
+        QCOMPARE(valuesOf(*result, block + "mlp.c_proj.weight"), (Floats{3, 4, 6, 8}));
+    }
+
     void aDivergedAdapterIsNotMerged()
     {
         Arrays arrays = pair();

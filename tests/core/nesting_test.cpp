@@ -1,3 +1,5 @@
+#include "shardwright/analysis/health.h"
+#include "shardwright/base/text.h"
 #include "support/containers.h"
 #include "support/stored.h"
 
@@ -37,6 +39,26 @@ private Q_SLOTS:
         QCOMPARE(result->sections, (Names{"state_dict", "ema"}));
         QVERIFY(contentsOf(*result) == (Contents{{"state_dict.fc.weight", "live"}, {"ema.fc.weight", "mean"}}));
         QCOMPARE(result->metadata.at(0).key, std::string("epoch"));
+    }
+
+    void aSectionThatEndsUpInTheKeysIsTold()
+    {
+        const std::string toUsualName = "{'op': 'rename', 'from': 'model.**', 'to': 'state_dict.**'}";
+        const CheckpointPtr nested = saved(edited(trainingFile(), toUsualName), {.target = m_scratch / "usual.ckpt"});
+        const SaveOptions flat{.target = m_scratch / "flat.safetensors"};
+        VERIFY_CONTAINS(join(planSave(*nested, flat).warnings, " "), "rename state_dict.** to **");
+
+        const CheckpointPtr result = saved(nested, flat);
+        const Recipe fixes = losslessFixes(result, checkHealth(*result));
+        QCOMPARE(namesOf(*applyRecipe(fixes, result).checkpoint), (Names{"ema.fc.weight", "fc.weight"}));
+    }
+
+    void anIpAdapterIsMeantToBeNested()
+    {
+        const std::string value = py::dict({{"image_proj", py::dict({{"proj.weight", view("0")}})},
+                                            {"ip_adapter", py::dict({{"1.to_k_ip.weight", view("1")}})}});
+        const Path file = writeFile(m_scratch / "ip.bin", torchArchive(value, {{"0", "proj"}, {"1", "keys"}}));
+        QVERIFY(checkHealth(*openCheckpoint(file)).empty());
     }
 
     void aFolderForTransformersGetsFlatNames()

@@ -1,0 +1,69 @@
+#include "core/model/sections.h"
+
+#include "core/model/file_kind.h"
+#include "core/model/training_names.h"
+
+#include <tuple>
+
+namespace shardwright::sections {
+namespace {
+
+/// Whether the section still holds tensors under their stored names, so that no edit has taken them out of it.
+bool isLiveSection(const Checkpoint& checkpoint, const std::string& section)
+{
+    const std::span<const TensorPtr> inside = checkpoint.under(section);
+    if (inside.empty()) {
+        return false;
+    }
+    const Tensor& first = *inside.front();
+    if (!first.original) {
+        return true;
+    }
+
+    // Once the weights of {"model": {"model.x": ...}} are taken out, they still start with "model".
+    const std::string& storedName = first.original->name;
+    const bool wasTakenOut = storedName == section + "." + first.name;
+    return storedName.starts_with(section + ".") && !wasTakenOut;
+}
+
+} // namespace
+
+std::vector<std::string> live(const Checkpoint& checkpoint)
+{
+    std::vector<std::string> sections;
+    for (const std::string& section : checkpoint.sections) {
+        if (isLiveSection(checkpoint, section)) {
+            sections.push_back(section);
+        }
+    }
+    return sections;
+}
+
+std::string ofModel(const Checkpoint& checkpoint)
+{
+    if (checkpoint.sections.empty() || fileKindOf(checkpoint).isLoadedWithSections) {
+        return {};
+    }
+    std::string best;
+    std::tuple<bool, bool, std::size_t> bestRank;
+    for (const std::string& section : live(checkpoint)) {
+        const training_names::SectionSigns signs = training_names::signsOfSection(section);
+        const std::size_t tensorCount = checkpoint.under(section).size();
+        // A few tensors in a list beside a flat state dict are not the model.
+        const bool hasOneTensorInFive = tensorCount * 5 >= checkpoint.tensors.size();
+        const bool isPlausible = signs.isUsualForModel || hasOneTensorInFive;
+        if (signs.isNoModel || !isPlausible) {
+            continue;
+        }
+
+        // A usual name counts most, then not being an averaged copy, and then size.
+        const std::tuple rank(signs.isUsualForModel, !signs.mayBeAveraged, tensorCount);
+        if (best.empty() || rank > bestRank) {
+            best = section;
+            bestRank = rank;
+        }
+    }
+    return best;
+}
+
+} // namespace shardwright::sections

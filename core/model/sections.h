@@ -1,0 +1,14 @@
+#pragma once
+
+#include "shardwright/checkpoint/checkpoint.h"
+
+/// The inner dictionaries of a nested file, such as a training checkpoint.
+namespace shardwright::sections {
+
+/// Those that no edit has emptied.
+std::vector<std::string> live(const Checkpoint& checkpoint);
+
+/// The one that holds the model. Empty if there is none.
+std::string ofModel(const Checkpoint& checkpoint);
+
+} // namespace shardwright::sections
