@@ -4,6 +4,7 @@
 #include "core/checkpoint/components.h"
 #include "core/formats/pipeline/pipeline.h"
 #include "core/model/config_keys.h"
+#include "core/quant/config_block.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/edit/rename.h"
@@ -337,6 +338,13 @@ Verdict judgeModel(const Checkpoint& model, const PipelinePart& part, Diagnoses&
                                 known.name(), known.loader(), model.entryFile),
                 .loader = known.loader(),
                 .namesFit = true};
+    }
+    if (model.config()->has(quant::mlxBlock)) {
+        return {Answer::Loads,
+                fmt::format("Every name and shape is what {} has with this config, as mlx-lm lays it out. "
+                            "transformers does not read MLX's quantized weights.",
+                            known.name()),
+                known.loader(), /*namesFit=*/true};
     }
     if (fit.isBodyAlone) {
         return {Answer::Loads,

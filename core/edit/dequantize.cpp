@@ -5,10 +5,14 @@
 #include "core/edit/surgery.h"
 #include "core/formats/gguf/folded_shapes.h"
 #include "core/model/config_keys.h"
+#include "core/model/key_roles.h"
 #include "core/model/model.h"
+#include "core/quant/awq_gptq/filler_bias.h"
 #include "core/quant/comfy.h"
 #include "core/quant/config_block.h"
 #include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
+#include "shardwright/checkpoint/tiling.h"
 #include "shardwright/edit/quantize.h"
 #include "shardwright/formats/dtype_names.h"
 #include "shardwright/keys/pattern.h"
@@ -63,6 +67,33 @@ void makeModelPlain(Surgery& surgery, DType dtype)
     declareFileType(surgery, dtype);
 }
 
+/// A plain model would report them as unexpected.
+void dropFillerBiases(Surgery& surgery, std::span<const std::string> modules)
+{
+    const Checkpoint& before = surgery.before();
+    const Model model(before);
+    std::size_t dropped = 0;
+    for (const std::string& module : modules) {
+        const std::string name = roles::biasOf(module);
+        const std::span<const TensorPtr> bias = before.under(name);
+        if (bias.size() != 1 || !bias.front()->data || !quant::mayBeFillerBias(before, name)) {
+            continue;
+        }
+        if (!model.placeOf(roles::weightOf(module)) || model.placeOf(name)) {
+            continue;
+        }
+        const TensorData& data = *bias.front()->data;
+        if (std::ranges::all_of(readFloats(data, wholeTile(data.shape())), [](float value) { return value == 0; })) {
+            surgery.replace(bias, {});
+            ++dropped;
+        }
+    }
+    if (dropped > 0) {
+        surgery.note(fmt::format("Dropped {} of zeros, which GPTQ stores as the bias of a layer that has none.",
+                                 countOf(dropped, "tensor")));
+    }
+}
+
 /// The weights' modules, under each name by which a loader may look for them in the config.
 std::vector<std::string> withLoadedNames(const Checkpoint& checkpoint, std::span<const QuantizedWeight> weights)
 {
@@ -115,6 +146,8 @@ void dequantizeWeights(Surgery& surgery, std::optional<DType> wanted, std::span<
         surgery.replace(weight.parts, {std::move(plain)});
         modules.emplace_back(weight.module);
     }
+
+    dropFillerBiases(surgery, modules);
 
     for (std::string& doubt : doubtsAbout(chosen)) {
         surgery.warn(std::move(doubt));

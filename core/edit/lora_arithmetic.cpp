@@ -134,8 +134,16 @@ DataPtr finiteValuesOf(const Tensor& update)
 DataPtr mergedWeight(const DataPtr& base, const Module& module, float scale, bool isTransposed)
 {
     const auto merged = std::make_shared<MergedWeight>(base, module, scale, isTransposed);
-    return computedData(floatTypeNamed(base->dtype().name()), base->shape(),
-                        [merged](const Tile& tile) { return merged->read(tile); });
+    const DType dtype = floatTypeNamed(base->dtype().name());
+    return computedData(dtype, base->shape(), [merged, dtype, up = module.up](const Tile& tile) {
+        Buffer<float> values = merged->read(tile);
+        constexpr float leastInfiniteInF16 = 65520;
+        if (dtype.name() == "F16" && asMatrix(values, 1).cwiseAbs().maxCoeff() >= leastInfiniteInF16) {
+            throwUnfit(*up, "With its update, the weight has values that are too large for F16.",
+                       "Check the strength. If that is right, cast the model to BF16 first.");
+        }
+        return values;
+    });
 }
 
 DataPtr sumOf(const DataPtr& base, const DataPtr& added, float scale)

@@ -2,6 +2,7 @@
 
 #include "core/edit/step_type.h"
 #include "core/fit/judgement.h"
+#include "core/fit/mlx_layout.h"
 #include "core/model/config_keys.h"
 #include "core/model/key_roles.h"
 
@@ -83,6 +84,17 @@ std::string faultOf(const Checkpoint& checkpoint, const KnownClass& classBefore)
     return fmt::format("{}: {} would {}.", start, known.loader(), describeFaults(*judgement.fit));
 }
 
+/// Dequantizing does not undo what mlx-lm has done to the names and the axes.
+std::string whyOnlyForMlx(const Checkpoint& plain)
+{
+    const Judgement judgement = judge(plain);
+    if (!judgement.fit || judgement.fit->faultCount() == 0) {
+        return {};
+    }
+    return fmt::format("The result keeps the layout that mlx-lm gave the model, so {} would {}.",
+                       judgement.identity.known->loader(), describeFaults(*judgement.fit));
+}
+
 } // namespace
 
 std::string whyItNoLongerLoads(const Checkpoint& before, const Recipe& steps, const Checkpoint& after)
@@ -93,6 +105,9 @@ std::string whyItNoLongerLoads(const Checkpoint& before, const Recipe& steps, co
     const KnownClassPtr known = identify(before).known;
     if (!known) {
         return {};
+    }
+    if (mlx_layout::isDeclared(before) && !mlx_layout::isDeclared(after)) {
+        return whyOnlyForMlx(after);
     }
     std::string fault = faultOf(after, *known);
     if (fault.empty() || !loads(before, *known)) {

@@ -4,6 +4,7 @@
 #include "core/explain/log_messages.h"
 #include "core/explain/trials.h"
 #include "core/model/adapter_keys.h"
+#include "core/model/file_kind.h"
 #include "core/model/key_roles.h"
 #include "core/model/lora_dialects.h"
 #include "shardwright/base/text.h"
@@ -78,6 +79,11 @@ std::optional<Cause> findOtherDialect(const LoaderLog& log, const Checkpoint* ch
     const bool isOfComfyUi = log.loader.name == comfyLoaderName && log.loader.loadsAdapters;
     if (!isOfComfyUi || std::ranges::none_of(refused, roles::isAdapterPart) || !log.mismatches.empty()) {
         return findScalesThatPeftRefuses(log);
+    }
+    if (const FileKind kind = checkpoint ? fileKindOf(*checkpoint) : FileKind(); kind.name == "IP-Adapter") {
+        return Cause{.id = cause_ids::wrongComponent,
+                     .message = checkpoint->name + " is an IP-Adapter, and the loader takes it for a LoRA.",
+                     .remedy = std::string(kind.where)};
     }
     std::optional<Cause> cause = findNamesThatComfyUiSkips(refused, checkpoint, monitor);
     if (cause) {

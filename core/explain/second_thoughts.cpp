@@ -11,6 +11,7 @@
 #include "core/model/identity.h"
 #include "core/model/key_roles.h"
 #include "core/model/model_classes.h"
+#include "core/quant/awq_gptq/filler_bias.h"
 
 #include <fmt/format.h>
 
@@ -108,6 +109,34 @@ std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoin
         .id = cause_ids::wrongComponent,
         .message = fmt::format("{} is {}, and the loader built a {}.", checkpoint.name, kind.what, log.modelClass),
         .remedy = fmt::format("Load it as {}, which its config names, or give this loader the other part.", ownClass)};
+}
+
+std::optional<Cause> findFillerBiases(const LoaderLog& log, const Checkpoint& checkpoint)
+{
+    const auto mayBeFiller = [&](const std::string& name) { return quant::mayBeFillerBias(checkpoint, name); };
+    const std::vector<std::string>& refused = log.unexpected.keys;
+    if (refused.empty() || !std::ranges::all_of(refused, mayBeFiller) || !log.missing.keys.empty()) {
+        return std::nullopt;
+    }
+    Cause cause{.id = cause_ids::staleBuffers,
+                .message = "AutoGPTQ stores a bias of zeros for each layer that has none, and the model has no place "
+                           "for those.",
+                .remedy = "transformers and today's vLLM pass over them. For a loader that fails, drop them."};
+    addEvidence(cause, "unexpected", refused);
+
+    // A log often names only the first.
+    const KnownClassPtr known = identify(checkpoint).known;
+    std::vector<std::string> fillers;
+    for (const TensorPtr& tensor : checkpoint.tensors) {
+        if (known && mayBeFiller(tensor->name) && !known->placeOf(tensor->name)) {
+            fillers.push_back(tensor->name);
+        }
+    }
+    if (fillers.empty()) {
+        return std::nullopt;
+    }
+    cause.fixes.push_back(suggestDroppingStored(fillers, "tensor", "The model does not use them."));
+    return cause;
 }
 
 std::optional<Cause> findWronglyGuessedConfig(const LoaderLog& log, const Checkpoint& checkpoint)

@@ -20,4 +20,7 @@ std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Checkpoint&
 /// diffusers guesses the config of a single file from its tensors, and reports other shapes under its own names.
 std::optional<Cause> findWronglyGuessedConfig(const LoaderLog& log, const Checkpoint& checkpoint);
 
+/// Nothing unless the log refuses only biases that a GPTQ model's class does not have.
+std::optional<Cause> findFillerBiases(const LoaderLog& log, const Checkpoint& checkpoint);
+
 } // namespace shardwright::logs

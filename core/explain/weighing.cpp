@@ -333,6 +333,9 @@ private:
             ofGuess && !hasFault()) {
             return ofGuess;
         }
+        if (std::optional<Cause> ofBiases = findFillerBiases(m_answer.log, *m_checkpoint)) {
+            return ofBiases;
+        }
         // Two parts of a pipeline are built of like blocks, whose names pair up by chance.
         if (keysShow(cause_ids::differentArchitecture) || buildsOtherKnownModel()) {
             return causeOfOtherComponent(m_answer.log, *m_checkpoint);

@@ -2,6 +2,7 @@
 
 #include "core/fit/logical_weights.h"
 #include "core/model/key_roles.h"
+#include "core/quant/awq_gptq/filler_bias.h"
 #include "shardwright/keys/key.h"
 
 #include <algorithm>
@@ -204,7 +205,11 @@ private:
 Fit fitOf(const Checkpoint& checkpoint, const KnownClass& known)
 {
     Fitting fitting(known);
-    forEachLogicalWeight(checkpoint, [&](const LogicalWeight& weight) { fitting.add(weight); });
+    forEachLogicalWeight(checkpoint, [&](const LogicalWeight& weight) {
+        if (!quant::mayBeFillerBias(checkpoint, weight.name) || known.placeOf(weight.name)) {
+            fitting.add(weight);
+        }
+    });
     return fitting.finish();
 }
 

@@ -1,5 +1,4 @@
 #include "core/fit/misstatements.h"
-#include "core/model/key_roles.h"
 #include "core/quant/config_block.h"
 #include "shardwright/base/text.h"
 
@@ -50,15 +49,6 @@ private:
     std::set<std::string> m_names;
     std::map<std::string, RE2> m_expressions;
 };
-
-bool isPlainLinear(const Tensor& tensor, const Model& model)
-{
-    if (!tensor.holdsWideFloats() || !roles::isWeight(tensor.name) || model.checkpoint().find(tensor.name + "_scale")) {
-        return false;
-    }
-    const Reading reading = model.read(tensor);
-    return !reading.isGuess && (reading.role == Role::Linear || reading.role == Role::Head);
-}
 
 /// Removes the entries that match a quantized weight, and returns the codes of those weights.
 std::vector<std::string> removeQuantized(std::vector<std::string>& entries, const Model& model,

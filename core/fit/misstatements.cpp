@@ -83,19 +83,6 @@ bool isStoredAsWritten(const QuantizedWeight& weight, const Scheme& scheme, std:
     return parts.size() == weight.parts.size() && std::ranges::all_of(parts, isStored);
 }
 
-/// It replaces GPT-2's Conv1D as well as a Linear.
-std::vector<std::string> plainModulesForBitsAndBytes(const Model& model, Weights weights)
-{
-    std::vector<std::string> modules = quant::plainLinearsOf(model, {}, weights);
-    for (const TensorPtr& tensor : model.checkpoint().tensors) {
-        const bool isPlainWeight = tensor->holdsWideFloats() && roles::isWeight(tensor->name);
-        if (isPlainWeight && tensor->shape.value_or(Shape()).size() == 2 && model.read(*tensor).role == Role::Conv1D) {
-            modules.emplace_back(parentKey(tensor->name));
-        }
-    }
-    return modules;
-}
-
 /// The settings that a loader needs for these weights. Empty if their tensors leave some of them open.
 OrderedJson blockFor(const Model& model, Weights weights)
 {
@@ -226,10 +213,13 @@ std::optional<Misstatement> findInBitsAndBytes(const Model& model, const Config&
 {
     const bool hasFourBits = weights.front().layout.bits == 4;
     const std::string otherFlag = hasFourBits ? "load_in_8bit" : "load_in_4bit";
-    if (!areAlike(weights) || config.boolean(keyInBlock(otherFlag)) != true) {
+    if (!areAlike(weights)) {
         return std::nullopt;
     }
-    return otherBlock(model, weights, "sets " + otherFlag);
+    if (config.boolean(keyInBlock(otherFlag)) == true) {
+        return otherBlock(model, weights, "sets " + otherFlag);
+    }
+    return findWrongSkipList(model, weights);
 }
 
 std::optional<Misstatement> findInBlock(const Model& model, const quant::Settings& stated, Weights weights)
@@ -267,6 +257,27 @@ Checkpoint withoutSettings(const Checkpoint& checkpoint)
 }
 
 } // namespace
+
+bool isPlainLinear(const Tensor& tensor, const Model& model)
+{
+    if (!tensor.holdsWideFloats() || !roles::isWeight(tensor.name) || model.checkpoint().find(tensor.name + "_scale")) {
+        return false;
+    }
+    const Reading reading = model.read(tensor);
+    return !reading.isGuess && (reading.role == Role::Linear || reading.role == Role::Head);
+}
+
+std::vector<std::string> plainModulesForBitsAndBytes(const Model& model, Weights weights)
+{
+    std::vector<std::string> modules = quant::plainLinearsOf(model, {}, weights);
+    for (const TensorPtr& tensor : model.checkpoint().tensors) {
+        const bool isPlainWeight = tensor->holdsWideFloats() && roles::isWeight(tensor->name);
+        if (isPlainWeight && tensor->shape.value_or(Shape()).size() == 2 && model.read(*tensor).role == Role::Conv1D) {
+            modules.emplace_back(parentKey(tensor->name));
+        }
+    }
+    return modules;
+}
 
 std::vector<std::string> namesOfCodes(std::span<const QuantizedWeight> weights)
 {

@@ -30,6 +30,14 @@ std::optional<Misstatement> findMlxMisstatement(const Model& model, const quant:
 /// For compressed-tensors' settings that are for every Linear, so that `ignore` has to list just the plain ones.
 std::optional<Misstatement> findWrongIgnoreList(const Model& model, std::span<const QuantizedWeight> weights);
 
+/// For weights that are all bitsandbytes'.
+std::optional<Misstatement> findWrongSkipList(const Model& model, std::span<const QuantizedWeight> weights);
+
+/// Whether the class has a Linear for it, and it is not quantized.
+bool isPlainLinear(const Tensor& tensor, const Model& model);
+/// The plain Linears, and GPT-2's Conv1D, which bitsandbytes replaces too.
+std::vector<std::string> plainModulesForBitsAndBytes(const Model& model, std::span<const QuantizedWeight> weights);
+
 /// The first part of each.
 std::vector<std::string> namesOfCodes(std::span<const QuantizedWeight> weights);
 

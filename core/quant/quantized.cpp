@@ -5,6 +5,8 @@
 #include "core/quant/weight_batches.h"
 #include "shardwright/base/parallel.h"
 #include "shardwright/base/text.h"
+#include "shardwright/checkpoint/architecture.h"
+#include "shardwright/checkpoint/views.h"
 #include "shardwright/keys/key.h"
 #include "shardwright/keys/vocabulary.h"
 #include "shardwright/numeric/values.h"
@@ -119,6 +121,16 @@ private:
     std::map<std::string, quant::Settings> m_components;
 };
 
+void turnIfOfConv1d(QuantizedWeight& weight, const Checkpoint& checkpoint)
+{
+    const bool replacesConv1d = weight.scheme.starts_with("bnb-") || weight.scheme == "gptq";
+    if (replacesConv1d && weight.shape && weight.shape->size() == 2 && isConv1d(checkpoint, weight.name())) {
+        std::ranges::reverse(*weight.shape);
+        weight.isOfConv1d = true;
+        weight.isRowWise = false;
+    }
+}
+
 std::optional<QuantizedWeight> recognise(const quant::Module& module)
 {
     for (const quant::Family* family : quant::families()) {
@@ -130,6 +142,7 @@ std::optional<QuantizedWeight> recognise(const quant::Module& module)
             if (!traits.isSelfContained) {
                 module.requireKnownParts(*weight);
             }
+            turnIfOfConv1d(*weight, module.checkpoint);
             return weight;
         }
     }
@@ -221,7 +234,12 @@ DataPtr QuantizedWeight::values() const
     if (!decode || !shape || !isComplete) {
         return nullptr;
     }
-    return decode(*this);
+    if (!isOfConv1d) {
+        return decode(*this);
+    }
+    QuantizedWeight linear = *this;
+    linear.shape = Shape(shape->rbegin(), shape->rend());
+    return transposedData(columnBandedData(decode(linear)));
 }
 
 std::size_t quant::batchCount(const Checkpoint& checkpoint)

@@ -66,7 +66,7 @@ DataPtr inFormOf(const Tensor& part, DataPtr data)
 std::optional<Requantized> requantize(const QuantizedWeight& weight, const DataPtr& values)
 {
     const Scheme* scheme = writtenSchemeOf(weight);
-    if (!scheme || !weight.values()) {
+    if (!scheme || !weight.values() || weight.isOfConv1d) {
         return std::nullopt;
     }
     const bool hasChoiceOfGroups = std::ranges::count(scheme->groups, weight.layout.group) > 0;

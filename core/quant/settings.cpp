@@ -87,6 +87,24 @@ void requireWord(Settings& settings, const Json& block, const char* key, std::in
     }
 }
 
+void readGptqFormat(Settings& settings, const Json& block)
+{
+    std::optional<bool> isV2;
+    for (const char* key : {"format", "checkpoint_format"}) {
+        requireWord(settings, block, key, {"gptq", "gptq_v2"});
+        if (const std::string word = wordIn(memberOf(block, key)); !word.empty()) {
+            isV2 = isV2.value_or(false) || word == "gptq_v2";
+        }
+    }
+    if (!isV2) {
+        return;
+    }
+    if (settings.isGptqV2 && settings.isGptqV2 != isV2) {
+        settings.whyUndecoded = "One of its configs says gptq and another gptq_v2, whose zero points differ by one.";
+    }
+    settings.isGptqV2 = isV2;
+}
+
 void readAwqOrGptq(Settings& settings, const Json& block)
 {
     if (settings.method == "awq") {
@@ -97,12 +115,7 @@ void readAwqOrGptq(Settings& settings, const Json& block)
             refuseSetting(settings, "zero_point", false);
         }
     } else {
-        for (const char* key : {"format", "checkpoint_format"}) {
-            requireWord(settings, block, key, {"gptq", "gptq_v2"});
-            if (wordIn(memberOf(block, key)) == "gptq_v2") {
-                settings.isGptqV2 = true;
-            }
-        }
+        readGptqFormat(settings, block);
     }
 
     if (isSet(memberOf(block, "desc_act"))) {

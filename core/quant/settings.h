@@ -36,7 +36,8 @@ struct Settings {
     /// Zero if they are not declared, or may differ from module to module.
     unsigned bits = 0;
     std::uint64_t group = 0;
-    bool isGptqV2 = false;
+    /// Nothing if no config names the format.
+    std::optional<bool> isGptqV2;
     bool hasActOrder = false;
     /// The rows and columns of an FP8 weight that share a scale. Empty if they are not declared.
     Shape block;

@@ -3,6 +3,7 @@
 #include "core/formats/container.h"
 #include "core/model/peft.h"
 #include "core/model/sections.h"
+#include "core/quant/config_block.h"
 #include "core/save/planning.h"
 #include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
@@ -85,8 +86,11 @@ std::vector<std::string> warningsOfSaving(const Checkpoint& checkpoint)
     return warnings;
 }
 
-void warnOfFlattening(SavePlan& plan, const Checkpoint& source, const Checkpoint& saved)
+void warnOfFormat(SavePlan& plan, const Checkpoint& source, const Checkpoint& saved)
 {
+    if (saved.config() && saved.config()->has(quant::mlxBlock) && saved.format != usualContainer().id) {
+        plan.warnings.emplace_back("The weights are quantized for MLX, and mlx-lm reads only safetensors files.");
+    }
     if (saved.format == source.format) {
         return;
     }

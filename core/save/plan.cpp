@@ -171,7 +171,7 @@ SavePlan planFiles(const Checkpoint& checkpoint, const SaveOptions& options)
     for (std::string& warning : arrangement.warnings) {
         plan.warnings.push_back(std::move(warning));
     }
-    warnOfFlattening(plan, checkpoint, arrangement.checkpoint);
+    warnOfFormat(plan, checkpoint, arrangement.checkpoint);
     noteMetadataLeftBehind(plan, arrangement.leftBehind);
 
     addCompanionFiles(plan, arrangement.checkpoint);

@@ -37,8 +37,8 @@ void addCompanionFiles(SavePlan& plan, const Checkpoint& checkpoint);
 /// Warns of what the weights need from their configs, which a single file has no place for.
 void warnOfLostConfigs(SavePlan& plan, const Checkpoint& checkpoint);
 
-/// Warns if the name of the model's inner dictionary becomes a part of its keys in another format.
-void warnOfFlattening(SavePlan& plan, const Checkpoint& source, const Checkpoint& saved);
+/// Warns where the weights' loader will not find them in the format of the result.
+void warnOfFormat(SavePlan& plan, const Checkpoint& source, const Checkpoint& saved);
 
 /// Looks at the folder as the save will leave it, and refuses or warns if a loader would find something else there
 /// than what is saved. `saved` has the files of the result.

@@ -163,6 +163,24 @@ std::string plannedEntryOf(const SavePlan& plan)
     return plan.files.front().name;
 }
 
+/// AutoGPTQ looks for the weights only under the name that its settings give.
+Config withGptqFileName(Config config, const SavePlan& plan)
+{
+    for (const char* key : {"model_file_base_name", "quantization_config.model_file_base_name"}) {
+        const std::optional<std::string> stated = config.string(key);
+        if (!stated) {
+            continue;
+        }
+        const std::optional<WeightsName> entry = WeightsName::parse(plannedEntryOf(plan));
+        if (entry && entry->stem != *stated) {
+            std::string stem;
+            appendJsonString(stem, entry->stem);
+            config = config.with(key, stem);
+        }
+    }
+    return config;
+}
+
 } // namespace
 
 void addCompanionFiles(SavePlan& plan, const Checkpoint& checkpoint)
@@ -178,6 +196,7 @@ void addCompanionFiles(SavePlan& plan, const Checkpoint& checkpoint)
             appendJsonString(entry, plannedEntryOf(plan));
             config = config.with("transformers_weights", entry);
         }
+        config = withGptqFileName(std::move(config), plan);
         plan.files.push_back(plannedText(config.file(), config.bytes()));
         plan.files.back().permissions = permissionsForCopyOf(checkpoint.folder / config.file());
     }

@@ -7,6 +7,8 @@
 #include <QJsonDocument>
 #include <QJsonObject>
 
+#include <numeric>
+
 namespace shardwright::test {
 
 /// A weight is decoded only when its config, its metadata and all its parts are accounted for.
@@ -54,6 +56,57 @@ class ForeignQuantizationTest : public QObject {
     int m_count = 0;
 
 private Q_SLOTS:
+    void gpt2sConv1dIsTurnedBack()
+    {
+        const Path folder = m_scratch / "gpt2";
+        writeStored(folder / "model.safetensors", {{"h.0.mlp.c_fc.weight", {"I8", {3, 2}, "\1\2\3\4\5\6"}},
+                                                   {"h.0.mlp.c_fc.SCB", storedFloats({3}, Floats(3, 127))}});
+        writeFile(folder / "config.json", R"({"model_type": "gpt2"})");
+        const CheckpointPtr plain = edited(openCheckpoint(folder), dequantize);
+        QCOMPARE(plain->find("h.0.mlp.c_fc.weight")->shape, (Shape{2, 3}));
+        QCOMPARE(valuesOf(*plain, "h.0.mlp.c_fc.weight"), (Floats{1, 3, 5, 2, 4, 6}));
+    }
+
+    void twoGptqConfigsHaveToAgree()
+    {
+        const Path folder = modelOf(gptq(), "{'quant_method': 'gptq', 'checkpoint_format': 'gptq'}")->folder;
+        writeFile(folder / "quantize_config.json", R"({"checkpoint_format": "gptq_v2"})");
+        VERIFY_REFUSED(edited(openCheckpoint(folder), dequantize), "another gptq_v2");
+    }
+
+    void autoGptqIsToldTheNewFileName()
+    {
+        const Path folder = m_scratch / "autogptq";
+        writeStored(folder / "gptq_model-4bit-128g.safetensors", gptq());
+        writeFile(folder / "quantize_config.json", R"({"model_file_base_name": "gptq_model-4bit-128g"})");
+        const CheckpointPtr copy = saved(openCheckpoint(folder), {.target = m_scratch / "autogptq-copy"});
+        QCOMPARE(copy->config("quantize_config.json")->string("model_file_base_name"), "model");
+    }
+
+    void aWeightThatComfyUiFoldedGetsItsShapeBack()
+    {
+        Floats values(64);
+        std::iota(values.begin(), values.end(), 0.0F);
+        Checkpoint folded = *openCheckpoint(writeGguf(m_scratch / "unet.gguf", {{"conv.weight", {{2, 32}, values}}}));
+        folded.metadata.push_back({.key = "comfy.gguf.orig_shape.conv.weight",
+                                   .items = std::make_shared<const Names>(Names{"4", "4", "2", "2"})});
+        const CheckpointPtr copy =
+            saved(std::make_shared<const Checkpoint>(folded), {.target = m_scratch / "unet.safetensors"});
+        QCOMPARE(copy->find("conv.weight")->shape, (Shape{4, 4, 2, 2}));
+        QCOMPARE(valuesOf(*copy, "conv.weight"), values);
+    }
+
+    void aCastLeavesMarkersAndPositions()
+    {
+        const CheckpointPtr model = modelOf({{"scaled_fp8", filled("F8_E4M3", {2}, "\1")},
+                                             {"position_ids", storedFloats({1}, {17})},
+                                             {"norm.weight", storedFloats({1}, {1})}});
+        const CheckpointPtr cast = edited(model, "{'op': 'cast', 'dtype': 'F8_E5M2'}");
+        QCOMPARE(cast->find("scaled_fp8")->dtype, DType::named("F8_E4M3"));
+        QCOMPARE(valuesOf(*cast, "position_ids"), Floats{17});
+        QCOMPARE(cast->find("norm.weight")->dtype, DType::named("F8_E5M2"));
+    }
+
     void whatIsNotUnderstoodIsNamedAndNotDecoded()
     {
         QCOMPARE(valuesOf(*edited(modelOf(scaledIntegers()), dequantize), "a.weight").back(), 6.0F);

@@ -86,6 +86,13 @@ private Q_SLOTS:
         VERIFY_REFUSED(merged(adapterOf(arrays, R"({"lora_alpha": 2})")), "NaN or infinite values");
     }
 
+    void aMergeThatOverflowsF16IsRefused()
+    {
+        const CheckpointPtr half = edited(openCheckpoint(m_base), "{'op': 'cast', 'dtype': 'F16'}");
+        const StepPtr merge = mergeLoraStep(adapterOf(pair(), R"({"lora_alpha": 2})"), 10000);
+        VERIFY_REFUSED(valuesOf(*merge->apply(*half, {}).checkpoint, "l.q_proj.weight"), "too large for F16");
+    }
+
     void savedModulesReplace()
     {
         Arrays arrays = pair();

@@ -79,6 +79,48 @@ private Q_SLOTS:
         QCOMPARE(examine(*mended(model)).verdict.answer, Verdict::Answer::Loads);
     }
 
+    void autoGptqsBiasOfZerosIsNoFault()
+    {
+        const std::string name = "model.layers.0.self_attn.q_proj.bias";
+        auto model = std::make_shared<Checkpoint>(*quantizedAs("gptq"));
+        model->tensors.push_back(openCheckpoint(writeArrays(m_scratch / "bias", {{name, {{2}, {0, 0}}}}))->tensors[0]);
+        sortTensors(model->tensors);
+        QCOMPARE(examine(*model).verdict.answer, Verdict::Answer::Loads);
+        QVERIFY(!edited(model, "{'op': 'dequantize'}")->find(name));
+
+        const std::string log = "Unexpected key(s) in state_dict: \"" + name + "\".";
+        VERIFY_CONTAINS(cardOf(explained(log, model)), "AutoGPTQ stores a bias of zeros");
+        QVERIFY(!fixed(log, model)->find(name));
+    }
+
+    void bitsAndBytesSkipsJustThePlainLayers()
+    {
+        const std::string module = "model.layers.0.self_attn.q_proj";
+        const CheckpointPtr plain = edited(quantizedAs("w8a8"), "{'op': 'dequantize'}");
+        const Shape shape = plain->find(module + ".weight")->shape.value_or(Shape());
+        const Path parts = writeStored(m_scratch / "int8.safetensors",
+                                       {{module + ".weight", filled("I8", shape, "\1")},
+                                        {module + ".SCB", storedFloats({shape.at(0)}, Floats(shape.at(0), 1))}});
+        auto model = std::make_shared<Checkpoint>(*plain);
+        std::erase_if(model->tensors, [&](const TensorPtr& each) { return each->name.starts_with(module); });
+        std::ranges::copy(openCheckpoint(parts)->tensors, std::back_inserter(model->tensors));
+        sortTensors(model->tensors);
+
+        const CheckpointPtr wrong =
+            withSetting(model, "quantization_config",
+                        "{'quant_method': 'bitsandbytes', 'load_in_8bit': true, 'llm_int8_skip_modules': ['q_proj']}");
+        VERIFY_CONTAINS(mismatchIn(wrong).value_or(Diagnosis()).finding.message, "which is packed");
+        QVERIFY(!mismatchIn(mended(wrong)));
+    }
+
+    void mlxsWeightsAreOnlyForMlx()
+    {
+        const CheckpointPtr model = quantizedAs("mlx-4bit");
+        VERIFY_CONTAINS(examine(*model).verdict.reason, "transformers does not read");
+        VERIFY_CONTAINS(join(planSave(*model, {.target = m_scratch / "mlx", .format = "torch"}).warnings, " "),
+                        "mlx-lm reads only safetensors");
+    }
+
     void gptqsFormatIsNotGuessed()
     {
         const std::optional<Diagnosis> found = mismatchIn(withoutSettings(quantizedAs("gptq")));

@@ -120,7 +120,7 @@ QuantizedWeight withTransposedLayout(QuantizedWeight weight, const Module& modul
     if (!isGroupDeclared) {
         weight.layout.group = dividedUp(inputs, groups);
     }
-    if (isGptq && !settings.isGptqV2) {
+    if (isGptq && !settings.isGptqV2.value_or(false)) {
         weight.layout.zeroOffset = 1;
     }
     if (settings.bits > 0 && settings.bits != bits) {

@@ -50,6 +50,9 @@ struct QuantizedWeight {
     std::string whyUndecoded;
     /// If there is one, a sentence that says what it takes for granted because no file tells. Usually empty.
     std::string assumption;
+    /// The parts are those of a Linear, which its quantizer has put in the place of GPT-2's Conv1D. `shape` and
+    /// `values` are the Conv1D's, and so transposed.
+    bool isOfConv1d = false;
 };
 
 /// In the order of the checkpoint. Each module is judged by itself, since checkpoints mix schemes.
