@@ -7,6 +7,7 @@
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
 #include "core/model/model_classes.h"
+#include "core/quant/bitsandbytes.h"
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/set_values.h"
@@ -21,13 +22,13 @@ namespace shardwright::checks {
 namespace {
 
 /// Null unless the tensor is a matrix whose shape is that of its values, as a packed one's is not.
-const Shape* plainMatrixShape(const Tensor& tensor)
+const Shape* plainMatrixShape(const Checkpoint& checkpoint, const Tensor& tensor)
 {
     const bool holdsFloats = tensor.dtype && tensor.dtype->kind() == DType::Kind::Float;
     if (!holdsFloats || !tensor.shape) {
         return nullptr;
     }
-    if (tensor.shape->size() != 2 || tensor.elements() == 0U) {
+    if (tensor.shape->size() != 2 || tensor.elements() == 0U || quant::holdsFourBitCodes(checkpoint, tensor)) {
         return nullptr;
     }
     return &*tensor.shape;
@@ -46,7 +47,7 @@ void compareSize(const Checkpoint& checkpoint, const declared_sizes::MatrixSize&
         if (!declared.appliesTo(tensor->name)) {
             continue;
         }
-        const Shape* shape = plainMatrixShape(*tensor);
+        const Shape* shape = plainMatrixShape(checkpoint, *tensor);
         if (!shape) {
             continue;
         }

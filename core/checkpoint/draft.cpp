@@ -35,10 +35,15 @@ void Draft::putConfig(Config config)
 void Draft::setConfig(const std::string& key, const std::string& value, const std::string& file)
 {
     constexpr std::size_t mostCharactersShown = 320;
+    constexpr std::size_t mostCharactersRecalled = 40;
     const Config old = configOrNew(file);
     if (old.json(key) != value) {
         putConfig(old.with(key, value));
-        noteRoutine(fmt::format("{}: {} is now {}.", file, key, abbreviated(value, mostCharactersShown)));
+        std::string note = fmt::format("{}: {} is now {}", file, key, abbreviated(value, mostCharactersShown));
+        if (old.has(key) && old.json(key).size() <= mostCharactersRecalled) {
+            note += ", and was " + old.json(key);
+        }
+        noteRoutine(note + ".");
     }
 }
 

@@ -174,12 +174,14 @@ void completeBareNames(std::vector<ShapeMismatch>& mismatches, const Checkpoint&
     }
 }
 
-std::vector<std::string> notesOn(const LoaderLog& log, const logs::Sides& sides, const Checkpoint* checkpoint)
+void noteLimits(Explanation& answer, const logs::Sides& sides, const Checkpoint* checkpoint)
 {
-    std::vector<std::string> notes;
+    const LoaderLog& log = answer.log;
+    std::vector<std::string>& notes = answer.notes;
     // A loader gives the factors of any dialect its own names.
     const bool isOfLora = std::ranges::any_of(log.mismatches, roles::isAdapterPart, &ShapeMismatch::key);
     if (checkpoint && !sides.checkpoint && !isOfLora) {
+        answer.isAboutOtherCheckpoint = true;
         notes.push_back(fmt::format(
             "{} has none of the keys that the log says were refused, so it was left out. Is it the one that failed?",
             checkpoint->name));
@@ -192,7 +194,6 @@ std::vector<std::string> notesOn(const LoaderLog& log, const logs::Sides& sides,
     } else if (isCut) {
         notes.emplace_back("The log lists only some of the keys. With the checkpoint, the answer covers all of them.");
     }
-    return notes;
 }
 
 } // namespace
@@ -208,7 +209,7 @@ Explanation logs::explainKeys(LoaderLog log, const Checkpoint* checkpoint, const
         completeBareNames(answer.log.mismatches, *checkpoint);
     }
     const logs::Sides sides = logs::sidesOf(answer.log, checkpoint);
-    answer.notes = notesOn(answer.log, sides, checkpoint);
+    noteLimits(answer, sides, checkpoint);
 
     answer.rules = logs::findRenames(answer.log, sides, monitor);
     logs::Judgement judgement = keepSoundRules(answer.rules, answer.log, sides);

@@ -208,6 +208,7 @@ private:
         m_answer.rules.clear();
         m_answer.renames.clear();
         m_answer.notes.clear();
+        m_answer.isAboutOtherCheckpoint = false;
     }
 
     static bool isSilentFault(const Suspect& suspect)

@@ -263,6 +263,9 @@ bool isPlainLinear(const Tensor& tensor, const Model& model)
     if (!tensor.holdsWideFloats() || !roles::isWeight(tensor.name) || model.checkpoint().find(tensor.name + "_scale")) {
         return false;
     }
+    if (quant::holdsFourBitCodes(model.checkpoint(), tensor)) {
+        return false;
+    }
     const Reading reading = model.read(tensor);
     return !reading.isGuess && (reading.role == Role::Linear || reading.role == Role::Head);
 }
@@ -272,7 +275,8 @@ std::vector<std::string> plainModulesForBitsAndBytes(const Model& model, Weights
     std::vector<std::string> modules = quant::plainLinearsOf(model, {}, weights);
     for (const TensorPtr& tensor : model.checkpoint().tensors) {
         const bool isPlainWeight = tensor->holdsWideFloats() && roles::isWeight(tensor->name);
-        if (isPlainWeight && tensor->shape.value_or(Shape()).size() == 2 && model.read(*tensor).role == Role::Conv1D) {
+        if (isPlainWeight && tensor->shape.value_or(Shape()).size() == 2 && model.read(*tensor).role == Role::Conv1D &&
+            !quant::holdsFourBitCodes(model.checkpoint(), *tensor)) {
             modules.emplace_back(parentKey(tensor->name));
         }
     }

@@ -192,6 +192,11 @@ std::optional<QuantizedWeight> recogniseBitsAndBytes(const Module& module)
 
 } // namespace
 
+bool holdsFourBitCodes(const Checkpoint& checkpoint, const Tensor& tensor)
+{
+    return checkpoint.find(tensor.name + ".absmax") != nullptr;
+}
+
 OrderedJson bitsAndBytesBlock(const QuantizedWeight& weight, const std::vector<std::string>& plainLinears)
 {
     const bool hasFourBits = weight.layout.bits == 4;

@@ -113,6 +113,25 @@ private Q_SLOTS:
         QVERIFY(!mismatchIn(mended(wrong)));
     }
 
+    void codesUnderAFloatsDtypeAreNoPlainLayer()
+    {
+        const std::string weight = "model.layers.0.self_attn.q_proj.weight";
+        const Path folder = m_scratch / "nf4";
+        writeStored(folder / "model.safetensors",
+                    {{weight, filled("BF16", {1, 1}, "ab")},
+                     {weight + ".absmax", storedFloats({1}, {1})},
+                     {weight + ".quant_map", storedFloats({16}, Floats(16, 1))},
+                     {weight + ".quant_state.bitsandbytes__nf4", storedText("{'blocksize': 4, 'shape': [2, 2]}")},
+                     {"model.layers.0.self_attn.k_proj.weight", storedFloats({2, 2}, Floats(4, 1))}});
+        writeFile(folder / "config.json",
+                  Config({}, wideLlamaConfig()).with("architectures", R"(["LlamaForCausalLM"])").bytes());
+        const CheckpointPtr model = withSetting(openCheckpoint(folder), "quantization_config",
+                                                "{'quant_method': 'bitsandbytes', 'load_in_4bit': true}");
+        QCOMPARE(mismatchIn(model).value_or(Diagnosis()).finding.tensors,
+                 Names{"model.layers.0.self_attn.k_proj.weight"});
+        QVERIFY(!mismatchIn(mended(model)));
+    }
+
     void mlxsWeightsAreOnlyForMlx()
     {
         const CheckpointPtr model = quantizedAs("mlx-4bit");

@@ -1,12 +1,15 @@
 #include "shardwright/open/open.h"
 #include "support/driver.h"
+#include "support/numbers.h"
 #include "support/registry.h"
 
 #include <QClipboard>
 #include <QGuiApplication>
 #include <QMenu>
 #include <QPlainTextEdit>
-#include <QTreeWidget>
+#include <QTreeView>
+
+#include <cmath>
 
 namespace shardwright::test {
 
@@ -20,6 +23,60 @@ class ExplainPageTest : public QObject {
     }
 
 private Q_SLOTS:
+    void init() { QGuiApplication::clipboard()->clear(); }
+
+    void aSecondErrorTakesThePlaceOfTheFirst()
+    {
+        Driver user;
+        paste(user, torchError(llamaShapes(2, "module."), llamaShapes(2)));
+        VERIFY_CONTAINS(user.textIn("renamed"), "module.");
+        const QString second = "SafetensorError: Error while deserializing header: HeaderTooLarge";
+        paste(user, "Traceback (most recent call last):\n" + second.toStdString());
+        VERIFY_CONTAINS(user.textIn("damaged-file"), "HeaderTooLarge");
+        const auto* log = user.find<QPlainTextEdit>("log");
+        QVERIFY(!log->toPlainText().contains("module."));
+        QCOMPARE(log->extraSelections().value(0).cursor.selectedText(), second);
+
+        QGuiApplication::clipboard()->setText("ZeroDivisionError: division by zero");
+        user.click("explain");
+        QCOMPARE(log->toPlainText(), QGuiApplication::clipboard()->text());
+    }
+
+    void aPastedPathIsTheCheckpointAndAFixCanBeUndone()
+    {
+        Driver user;
+        paste(user, torchError(llamaShapes(2, "module."), llamaShapes(2)));
+        user.find<QWidget>("renamed");
+        paste(user, writeModel(user.scratch() / "wrapped", llamaShapes(2, "module.")).string());
+        user.click("apply");
+        user.settle();
+        QCOMPARE(user.document().steps().size(), 1U);
+        user.press(Qt::Key_Z, Qt::ControlModifier);
+        user.settle();
+        QVERIFY(user.document().steps().empty());
+    }
+
+    void noFixIsOfferedForAnotherCheckpoint()
+    {
+        Driver user;
+        user.open({writeModel(user.scratch() / "other", {{"fc.weight", {2}}})});
+        paste(user, torchError(llamaShapes(2, "module."), llamaShapes(2)));
+        VERIFY_CONTAINS(user.textIn("warnings"), "Is it the one that failed?");
+        user.find<QPushButton>("chooseCheckpoint");
+        QVERIFY(user.window().currentPage()->offeredFixes().empty());
+    }
+
+    void anUnknownCauseLeadsToAScan()
+    {
+        Driver user;
+        user.open({writeArrays(user.scratch() / "broken", {{"fc.weight", {{2}, {1, std::nanf("")}}}})});
+        user.click("explain");
+        paste(user, "It writes nonsense.");
+        user.click("scanFromExplain");
+        user.settle();
+        VERIFY_CONTAINS(user.textIn("findings"), "NaN");
+    }
+
     void fromAPasteToASavedCheckpoint()
     {
         Driver user;
@@ -64,8 +121,8 @@ private Q_SLOTS:
     {
         Driver user;
         paste(user, "\x1B[1m" + torchError(llamaShapes(2, "module."), llamaShapes(2)) + "\x1B[0m");
-        const QTreeWidgetItem* first = user.find<QTreeWidget>("pairs")->topLevelItem(0);
-        QCOMPARE(first->text(0), "module." + first->text(1));
+        const QAbstractItemModel* pairs = user.find<QTreeView>("pairs")->model();
+        QCOMPARE(pairs->index(0, 0).data().toString(), "module." + pairs->index(0, 1).data().toString());
         QVERIFY(!user.find<QPlainTextEdit>("log")->toPlainText().contains("[1m"));
         user.find<QPlainTextEdit>("log")->selectAll();
         user.find<QPlainTextEdit>("log")->copy();

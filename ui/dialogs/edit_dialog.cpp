@@ -2,6 +2,7 @@
 
 #include "shardwright/base/units.h"
 #include "ui/dialogs/step_place.h"
+#include "ui/widgets/common/cell_delegate.h"
 #include "ui/widgets/common/parts.h"
 
 #include <QDialog>
@@ -146,6 +147,12 @@ void EditDialog::preview(const std::function<Recipe()>& makeSteps)
     startPreview();
 }
 
+void EditDialog::previewFixed(const Recipe& steps)
+{
+    m_hasFixedSteps = true;
+    preview([&] { return steps; });
+}
+
 void EditDialog::startPreview()
 {
     if (m_steps.empty() || m_document->isBusy()) {
@@ -193,7 +200,7 @@ EditDialog::Preview EditDialog::makePreview(const Recipe& steps, const Checkpoin
         sentences.append(tr("%1 would get a name that another has.").arg(shown(groupDigits(result.collisions))));
     }
     if (sentences.isEmpty()) {
-        sentences.append(result.notes.empty() ? tr("Nothing would change.") : tr("No tensor changes."));
+        sentences.append(result.hasEffect() ? tr("No tensor changes.") : tr("Nothing would change."));
     }
     result.summary = sentences.join(' ');
     return result;
@@ -224,10 +231,16 @@ void EditDialog::showPreview(Preview result)
 
     m_view->setColumnHidden(PreviewModel::FormBefore, !result.changesForms);
     m_view->setColumnHidden(PreviewModel::FormAfter, !result.changesForms);
-    m_view->setEmptyText(notes.isEmpty() ? tr("The tensors that would change appear here.")
-                                         : tr("Every tensor stays as it is. What changes is listed below."));
-    const bool hasEffect = !result.changes.empty() || !notes.isEmpty();
-    m_apply->setEnabled(hasEffect && result.collisions == 0);
+    m_view->setEmptyText(result.hasEffect() ? tr("Every tensor stays as it is. What changes is listed below.")
+                                            : tr("The tensors that would change appear here."));
+    m_apply->setEnabled(result.hasEffect() && result.collisions == 0);
+    if (m_hasFixedSteps && result.hasEffect() && result.changes.empty() && !m_view->parentWidget()->isHidden()) {
+        hideTensors();
+    }
+    const int formWidth = fontMetrics().horizontalAdvance(PreviewModel::longestFormIn(result.changes));
+    for (const int column : {PreviewModel::FormBefore, PreviewModel::FormAfter}) {
+        m_view->setColumnWidth(column, formWidth + 3 * CellDelegate::padding);
+    }
     m_model->setChanges(std::move(result.changes));
     if (m_acceptsWhenReady) {
         accept();

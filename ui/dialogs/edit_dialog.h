@@ -21,6 +21,8 @@ public:
 
     /// Previews what `makeSteps` returns, or shows what it throws. No steps means that there is nothing to show yet.
     void preview(const std::function<Recipe()>& makeSteps);
+    /// For steps that no question changes. If they leave every tensor as it is, the dialog has no table.
+    void previewFixed(const Recipe& steps);
     /// The steps will take the place of this pending one, and are previewed on what it started from.
     void setReplaced(StepPtr step);
     /// Adds a paragraph above the preview.
@@ -44,6 +46,8 @@ private:
         std::vector<std::string> warnings;
         /// Whether any shape or dtype changes, so that their columns are worth showing.
         bool changesForms = false;
+
+        bool hasEffect() const { return !changes.empty() || !notes.empty() || !warnings.empty(); }
     };
 
     static Preview makePreview(const Recipe& steps, const CheckpointPtr& checkpoint, const Monitor& monitor);
@@ -66,6 +70,7 @@ private:
     QLabel* m_status;
     QPushButton* m_apply;
     Job m_job;
+    bool m_hasFixedSteps = false;
     /// Enter was pressed before the preview arrived.
     bool m_acceptsWhenReady = false;
 };

@@ -2,6 +2,8 @@
 
 #include "ui/document/job.h"
 
+#include <algorithm>
+
 namespace shardwright::ui {
 namespace {
 
@@ -93,6 +95,20 @@ PreviewModel::PreviewModel(QObject* parent)
                 {{}, "888,888 × 88,888  F8_E4M3", true}},
                parent)
 {
+}
+
+QString PreviewModel::longestFormIn(std::span<const KeyChange> changes)
+{
+    constexpr std::size_t mostSampled = 2000;
+    QString longest;
+    for (const KeyChange& change : changes.first(std::min(changes.size(), mostSampled))) {
+        for (const Cell& cell : {changeCell(change, FormBefore), changeCell(change, FormAfter)}) {
+            if (cell.text.size() > longest.size()) {
+                longest = cell.text;
+            }
+        }
+    }
+    return longest;
 }
 
 void PreviewModel::setChanges(std::vector<KeyChange> changes)

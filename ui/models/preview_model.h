@@ -15,6 +15,8 @@ public:
     explicit PreviewModel(QObject* parent = nullptr);
 
     void setChanges(std::vector<KeyChange> changes);
+    /// The longest text that the columns of shapes and dtypes would have, going by a sample.
+    static QString longestFormIn(std::span<const KeyChange> changes);
 };
 
 } // namespace shardwright::ui

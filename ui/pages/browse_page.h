@@ -29,6 +29,8 @@ class BrowsePage : public Page {
 public:
     BrowsePage(const DocumentPtr& document, QWidget* parent);
 
+    /// Reads every value, for the figures and for the faults that only values show.
+    void scan();
     void focusFilter() override;
 
 private:
@@ -54,7 +56,6 @@ private:
 
     void refresh();
     void refreshOverview();
-    void scan();
     void showScan();
     void startFix(const Diagnosis& diagnosis);
     CheckpointPtr shownCheckpoint() const;

@@ -1,8 +1,11 @@
 #include "ui/pages/explain_page.h"
 
+#include "core/checkpoint/files_beside.h"
 #include "core/edit/step_type.h"
+#include "core/storage/storages.h"
 #include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
+#include "shardwright/formats/file_names.h"
 #include "shardwright/formats/format.h"
 #include "ui/dialogs/path_prompts.h"
 #include "ui/dialogs/step_dialogs.h"
@@ -26,6 +29,24 @@
 #include <algorithm>
 
 namespace shardwright::ui {
+namespace {
+
+/// The line of the log that the main cause rests on. Empty if it quotes none.
+std::string tellingLineOf(const Explanation& answer)
+{
+    if (answer.causes.empty()) {
+        return {};
+    }
+    for (const Complaint& complaint : answer.log.complaints) {
+        const auto quotesIt = [&](const std::string& evidence) { return contains(evidence, complaint.line); };
+        if (std::ranges::any_of(answer.causes.front().evidence, quotesIt)) {
+            return complaint.line;
+        }
+    }
+    return {};
+}
+
+} // namespace
 
 ExplainPage::ExplainPage(Opener& opener, const DocumentPtr& document) : Page({}), m_opener(opener)
 {
@@ -46,7 +67,7 @@ ExplainPage::ExplainPage(Opener& opener, const DocumentPtr& document) : Page({})
     setFocusProxy(m_log);
 
     connect(m_log, &LogEdit::logChanged, this, &ExplainPage::explainLog);
-    connect(m_log, &LogEdit::fileDropped, this, &ExplainPage::openLog);
+    connect(m_log, &LogEdit::pathGiven, this, &ExplainPage::openLogOrCheckpoint);
     connect(m_pending, &PendingPanel::requested, this, &Page::requested);
     connect(m_pending, &PendingPanel::editRequested, this, &ExplainPage::editStep);
     connect(&m_job, &Job::failed, this, &Page::failed);
@@ -131,6 +152,22 @@ void ExplainPage::openLog(const QString& path)
         [this](const QString& text) { m_log->setLog(text); });
 }
 
+void ExplainPage::openLogOrCheckpoint(const QString& path)
+{
+    m_fileJob.start(
+        [place = toPath(path)](const Monitor&) {
+            return !isLocal(place) || kindOf(place) == PathKind::Folder ||
+                   WeightsName::parse(place.filename().string()).has_value();
+        },
+        [this, path](bool isCheckpoint) {
+            if (isCheckpoint) {
+                openDocument(path);
+            } else {
+                openLog(path);
+            }
+        });
+}
+
 QPushButton* ExplainPage::makeFurtherButton(const QString& verb, const char* name, const DocumentUse& use)
 {
     if (chosenDocument()) {
@@ -181,7 +218,7 @@ void ExplainPage::setDocument(const DocumentPtr& document)
         setDocuments({document});
         m_checkpoint->setText(withoutMnemonics(document->name()));
 
-        connect(document.get(), &Document::changed, this, &ExplainPage::showAnswer);
+        connect(document.get(), &Document::changed, this, &ExplainPage::followEdit);
     } else {
         setDocuments({});
         m_checkpoint->setText(tr("None. Choose the one that failed…"));
@@ -202,8 +239,22 @@ void ExplainPage::explainLog()
         },
         [this](Explanation answer) {
             m_answer = shareLarge(std::move(answer));
+            m_log->markLine(shown(tellingLineOf(*m_answer)));
             showAnswer();
         });
+}
+
+bool ExplainPage::hasCheckpointToFix() const
+{
+    return chosenDocument() && !m_answer->isAboutOtherCheckpoint;
+}
+
+Recipe ExplainPage::offeredFixes() const
+{
+    if (!hasCheckpointToFix()) {
+        return {};
+    }
+    return remaining(m_answer->recipe());
 }
 
 Recipe ExplainPage::remaining(const Recipe& steps) const
@@ -240,6 +291,11 @@ void ExplainPage::showAnswer()
     }
 
     m_answers->addWidget(makeHeadline());
+    if (m_answer->isAboutOtherCheckpoint) {
+        QLabel* warnings = makeWarnings();
+        m_answers->addWidget(warnings);
+        showWarnings(warnings, m_answer->notes);
+    }
     // With several steps, the headline has the main button.
     bool isFirstFix = remaining(m_answer->recipe()).size() <= 1;
     for (const Cause& cause : m_answer->causes) {
@@ -252,6 +308,15 @@ void ExplainPage::showAnswer()
         showOpenQuestions();
     }
     m_answers->addStretch(1);
+}
+
+void ExplainPage::followEdit()
+{
+    showAnswer();
+    // With the focus, the log would take Undo for its own text.
+    if (m_pendingCard->isVisible() && !m_pending->isAncestorOf(focusWidget())) {
+        m_pending->setFocus();
+    }
 }
 
 void ExplainPage::showOpenQuestions()
@@ -268,13 +333,22 @@ void ExplainPage::showOpenQuestions()
     }
     paragraphs.append(listed(tr("What would settle it:"), m_answer->wouldSettle));
     const QString title = m_answer->causes.empty() ? tr("The cause is not known") : tr("The cause is not certain");
-    m_answers->addWidget(makeNotice(title, paragraphs));
+    QFrame* notice = makeNotice(title, paragraphs);
+    if (const DocumentPtr document = chosenDocument(); document && hasOwnBytes(*document->opened())) {
+        const auto scan = [this] { Q_EMIT scanRequested(chosenDocument()); };
+        QPushButton* button = makeButton(tr("Scan values"), "scanFromExplain", this, scan);
+        notice->layout()->addWidget(button);
+        notice->layout()->setAlignment(button, Qt::AlignLeft);
+    }
+    m_answers->addWidget(notice);
 }
 
 QWidget* ExplainPage::makeHeadline()
 {
     QStringList lines{shown(describeLog(m_answer->log)), shown(m_answer->file)};
-    lines += shownEach(m_answer->notes);
+    if (!m_answer->isAboutOtherCheckpoint) {
+        lines += shownEach(m_answer->notes);
+    }
     lines.removeAll(QString(""));
     if (lines.isEmpty() && documents().empty()) {
         lines.append(tr("This goes by the log alone. Choose the checkpoint for a surer answer."));
@@ -284,7 +358,7 @@ QWidget* ExplainPage::makeHeadline()
     row->setContentsMargins(4, 0, 0, 0);
 
     const Recipe steps = remaining(m_answer->recipe());
-    if (documents().empty() && !steps.empty()) {
+    if (!hasCheckpointToFix() && !steps.empty()) {
         QPushButton* choose =
             makeButton(tr("Choose the checkpoint to fix…"), "chooseCheckpoint", this, [] {}, "primary");
         connect(choose, &QPushButton::clicked, this, [this, choose] {
@@ -337,7 +411,7 @@ QWidget* ExplainPage::makeCause(const Cause& cause, bool& isFirstFix)
 QWidget* ExplainPage::makeFix(const Suggestion& fix, bool& isFirstFix)
 {
     auto state = SuggestionCard::State::Open;
-    if (documents().empty()) {
+    if (!hasCheckpointToFix()) {
         state = SuggestionCard::State::NoTarget;
     } else if (remaining(fix.steps).empty()) {
         state = SuggestionCard::State::Applied;

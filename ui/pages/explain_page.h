@@ -25,7 +25,7 @@ public:
     QString title() const override;
     bool showsDocumentsAlone() const override { return false; }
     void focusFilter() override { m_log->setFocus(); }
-    Recipe offeredFixes() const override { return remaining(m_answer->recipe()); }
+    Recipe offeredFixes() const override;
 
 private:
     void fillPendingCard();
@@ -33,6 +33,7 @@ private:
     void fillCheckpointMenu(QMenu& menu);
     void chooseLog();
     void openLog(const QString& path);
+    void openLogOrCheckpoint(const QString& path);
     void clearLog();
     using DocumentUse = std::function<void(const DocumentPtr&)>;
     /// Makes it the checkpoint that failed, and then hands it to `use`, if that is set.
@@ -41,9 +42,11 @@ private:
     QPushButton* makeFurtherButton(const QString& verb, const char* name, const DocumentUse& use);
     /// The checkpoint that failed, or null if none is chosen.
     DocumentPtr chosenDocument() const;
+    bool hasCheckpointToFix() const;
     void setDocument(const DocumentPtr& document);
     void explainLog();
     void showAnswer();
+    void followEdit();
     void showOpenQuestions();
     QWidget* makeHeadline();
     /// `isFirstFix` says whether the next open fix gets the page's main button, and is cleared once one has.

@@ -39,6 +39,13 @@ void setAllEnabled(const QList<QAction*>& actions, bool enabled)
     }
 }
 
+/// Empty if the clipboard has only a path or a few words.
+QString errorInClipboard()
+{
+    const QString text = QGuiApplication::clipboard()->text();
+    return looksLikePath(text) ? QString() : text;
+}
+
 } // namespace
 
 QStringList pathsIn(const QMimeData& data)
@@ -131,7 +138,8 @@ void MainMenus::addOpeningActions(QMenu* menu)
     m_compare = add(menu, tr("&Compare…"), "compare", Qt::CTRL | Qt::Key_D, [this] { m_window->askToCompare(); });
     m_needDocument += add(menu, tr("Compare &with its config"), "compareExpected", Qt::CTRL | Qt::SHIFT | Qt::Key_D,
                           [this] { m_window->compareWithConfig(); });
-    m_explain = add(menu, tr("Expla&in an error"), "explain", Qt::CTRL | Qt::Key_E, [this] { m_window->explain(); });
+    m_explain = add(menu, tr("Expla&in an error"), "explain", Qt::CTRL | Qt::Key_E,
+                    [this] { m_window->explain(errorInClipboard()); });
 
     m_openMenu = makeBarMenu(tr("Open ▾"), "openMenu");
     m_openMenu->menu()->addActions({m_openFolder, m_openFile, m_openHub, m_openRemote, recent->menuAction(), pasting});

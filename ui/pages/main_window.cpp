@@ -286,6 +286,12 @@ void MainWindow::keepInTab(const DocumentPtr& document)
     m_tabs->setCurrentIndex(current);
 }
 
+void MainWindow::scanInTab(const DocumentPtr& document)
+{
+    showDocuments({document});
+    qobject_cast<BrowsePage*>(currentPage())->scan();
+}
+
 void MainWindow::addPage(Page* page)
 {
     connect(page, &Page::changed, this, &MainWindow::refresh);
@@ -295,6 +301,7 @@ void MainWindow::addPage(Page* page)
     connect(page, &Page::failed, &m_commands, &DocumentCommands::showProblem);
     connect(page, &Page::recipeSaveRequested, &m_commands, &DocumentCommands::saveRecipe);
     connect(page, &Page::saveRequested, &m_commands, &DocumentCommands::saveAs);
+    connect(page, &Page::scanRequested, this, &MainWindow::scanInTab);
     connect(page, &Page::keepRequested, this, &MainWindow::keepInTab);
 
     m_stack->addWidget(page);

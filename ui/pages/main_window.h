@@ -62,6 +62,7 @@ private:
     void showDocuments(const std::vector<DocumentPtr>& documents);
     /// Gives a document a tab of its own, without going there.
     void keepInTab(const DocumentPtr& document);
+    void scanInTab(const DocumentPtr& document);
     void addPage(Page* page);
     void closePage(Page* page);
     void refresh();

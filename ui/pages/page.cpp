@@ -94,7 +94,7 @@ void Page::previewSteps(const QString& title, const Recipe& steps, const QString
     if (!remark.isEmpty()) {
         dialog->addRemark(remark);
     }
-    dialog->preview([&] { return steps; });
+    dialog->previewFixed(steps);
     dialog->open();
 }
 

@@ -27,6 +27,7 @@ Q_SIGNALS:
     void requested(shardwright::ui::Command command);
     void saveRequested(const shardwright::ui::DocumentPtr& document, const std::string& format);
     void openRequested(const QStringList& paths);
+    void scanRequested(const shardwright::ui::DocumentPtr& document);
     void comparisonWithConfigRequested();
     /// The page lets go of a document that has pending changes.
     void keepRequested(const shardwright::ui::DocumentPtr& document);

@@ -10,6 +10,8 @@
 #include <QGridLayout>
 #include <QLabel>
 #include <QPushButton>
+#include <QScrollArea>
+#include <QScrollBar>
 #include <QShowEvent>
 #include <QTimer>
 #include <QVBoxLayout>
@@ -59,7 +61,11 @@ StartPage::StartPage(const QList<QAction*>& actions)
     column->addStretch(3);
     QFrame* card = makeCard();
     makeColumn(card, {}, 0)->addWidget(m_models);
-    QHBoxLayout* row = makeRow({content, card}, 24);
+    // Every page has the least height of the tallest, and the recent paths would make that more than a small screen's.
+    QScrollArea* scrolling = makeScrollArea(content);
+    scrolling->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    scrolling->setFixedWidth(startColumnWidth + scrolling->verticalScrollBar()->sizeHint().width());
+    QHBoxLayout* row = makeRow({scrolling, card}, 14);
     row->setContentsMargins(14, 0, 0, 0);
     setLayout(row);
     connect(m_models, &ModelTable::openRequested, this, &StartPage::openRequested);

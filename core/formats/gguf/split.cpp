@@ -88,8 +88,8 @@ void addAbsentParts(Checkpoint& checkpoint, std::uint32_t parts)
     const WeightsName usual{.stem = "model", .extension = ".gguf", .shardCount = parts};
     const std::uint64_t own = numberIn(checkpoint.metadata, partNumberKey) + 1;
     Finding finding{.id = "missing-shard",
-                    .message = fmt::format("By its metadata, {} is only part {} of {}. Its name does not say so, and "
-                                           "the other parts are found by their names.",
+                    .message = fmt::format("No file has this name, and by its metadata, {} is only part {} of {}. The "
+                                           "parts are found by their names, so they may have been renamed.",
                                            checkpoint.shards.front().file, own, parts),
                     .remedy = fmt::format("Put all parts in one folder, name them {} and so on, and open the first.",
                                           usual.shardFile(1))};

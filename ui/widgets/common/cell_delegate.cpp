@@ -4,6 +4,7 @@
 
 #include <QColor>
 #include <QPainter>
+#include <QRegularExpression>
 #include <QStyleOptionViewItem>
 
 #include <algorithm>
@@ -59,6 +60,21 @@ void paintMark(QPainter& painter, const QRect& area, const Cell& cell, const QSt
     painter.drawRoundedRect(QRect(left - 1, area.top() + 4, right - left + 2, area.height() - 8), 3, 3);
 }
 
+/// Keys differ from their layer's number on, so what stands before that goes first.
+QString elidedText(const Cell& cell, const QFontMetrics& metrics, int width)
+{
+    static const QRegularExpression firstIndex(R"(\.\{?\d)");
+    const qsizetype start = cell.isKey ? cell.text.indexOf(firstIndex) : -1;
+    if (start > 0) {
+        const QString rest = cell.text.mid(start);
+        const int room = width - metrics.horizontalAdvance(rest);
+        if (room >= metrics.horizontalAdvance(u'…')) {
+            return metrics.elidedText(cell.text.left(start), Qt::ElideRight, room) + rest;
+        }
+    }
+    return metrics.elidedText(cell.text, Qt::ElideMiddle, width);
+}
+
 int widthOfChips(const QList<Chip>& chips)
 {
     int width = 0;
@@ -99,7 +115,7 @@ void CellDelegate::paint(QPainter* painter, const QStyleOptionViewItem& option, 
     const QRect area = option.rect.adjusted(padding + cell.indent * indentation, 0, -padding, 0);
     const int textWidth = std::max(area.width() - widthOfChips(cell.chips), area.width() / 2);
     painter->setFont(cell.isKey ? monoFont() : option.font);
-    const QString visible = painter->fontMetrics().elidedText(cell.text, Qt::ElideMiddle, textWidth);
+    const QString visible = elidedText(cell, painter->fontMetrics(), textWidth);
     if (cell.markEnd > cell.markBegin) {
         paintMark(*painter, area, cell, visible);
     }

@@ -73,7 +73,7 @@ CauseCard::CauseCard(const Cause& cause, int mostLinesInSight) : m_buttons(makeR
     column->addLayout(m_buttons);
     column->addLayout(m_fixes);
     if (!cause.pairs.empty()) {
-        column->addWidget(new PairTable(cause.pairs, mostLinesInSight));
+        column->addWidget(makePairTable(cause.pairs, mostLinesInSight));
     } else if (!cause.evidence.empty()) {
         column->addWidget(makeEvidence(cause.evidence, mostLinesInSight));
     }

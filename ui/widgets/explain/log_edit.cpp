@@ -2,6 +2,7 @@
 
 #include "shardwright/analysis/loader_log.h"
 #include "shardwright/base/units.h"
+#include "ui/document/pasted.h"
 #include "ui/theme/text.h"
 #include "ui/theme/theme.h"
 
@@ -12,6 +13,8 @@
 #include <QMimeData>
 #include <QPlainTextEdit>
 #include <QRegularExpression>
+#include <QScrollBar>
+#include <QTextBlock>
 #include <QTextDocumentFragment>
 #include <QTextOption>
 #include <QUrl>
@@ -29,6 +32,13 @@ QString forDisplay(const QString& text)
 {
     static const QRegularExpression beforeIndex(R"((?<=\.)(?=\d[\w.]{0,27}(?![\w.])))");
     return QString::fromStdString(withoutColours(text.toStdString())).replace(beforeIndex, wordJoiner);
+}
+
+/// A few words without a colon could be a relative path, and are more likely what is wrong with the model.
+bool isWholePath(const QString& text)
+{
+    static const QRegularExpression start(R"(^(/|[A-Za-z]:[/\\]|\w+://))");
+    return looksLikePath(text) && text.contains(start);
 }
 
 } // namespace
@@ -73,16 +83,47 @@ void LogEdit::insertFromMimeData(const QMimeData* source)
 {
     const QUrl url = source->urls().value(0);
     if (url.isLocalFile()) {
-        Q_EMIT fileDropped(url.toLocalFile());
+        Q_EMIT pathGiven(url.toLocalFile());
         return;
     }
 
     const QString text = source->text();
-    if (text.size() > mostLogShown || document()->isEmpty()) {
-        setLog(text);
-    } else {
+    if (const QString path = cleanTypedPath(text); isWholePath(path)) {
+        Q_EMIT pathGiven(path);
+    } else if (text.size() <= mostLogShown && isBeingEdited()) {
         insertPlainText(forDisplay(text));
+    } else {
+        setLog(text);
     }
+}
+
+bool LogEdit::isBeingEdited() const
+{
+    const QTextCursor cursor = textCursor();
+    const bool isOnNewLastLine = cursor.atEnd() && cursor.atBlockStart() && !cursor.atStart();
+    return !isReadOnly() && (cursor.hasSelection() || (isOnNewLastLine && document()->isUndoAvailable()));
+}
+
+void LogEdit::markLine(const QString& line)
+{
+    // A line is quoted without its prefixes, and cut short if it is long.
+    constexpr qsizetype comparedLength = 60;
+    const QString start = line.left(comparedLength).simplified();
+    QList<QTextEdit::ExtraSelection> marks;
+    for (QTextBlock block = document()->begin(); block.isValid() && !start.isEmpty(); block = block.next()) {
+        if (!block.text().remove(wordJoiner).simplified().contains(start)) {
+            continue;
+        }
+        QTextEdit::ExtraSelection& mark = marks.emplace_back();
+        mark.cursor = QTextCursor(block);
+        mark.cursor.movePosition(QTextCursor::EndOfBlock, QTextCursor::KeepAnchor);
+        mark.format.setBackground(wash(colors().warning, 0.2));
+        if (!document()->isUndoAvailable()) { // The view stays where someone is typing.
+            verticalScrollBar()->setValue(block.firstLineNumber());
+        }
+        break;
+    }
+    setExtraSelections(marks);
 }
 
 QMimeData* LogEdit::createMimeDataFromSelection() const
@@ -95,7 +136,9 @@ QMimeData* LogEdit::createMimeDataFromSelection() const
 void LogEdit::keyPressEvent(QKeyEvent* event)
 {
     if (isReadOnly() && event->matches(QKeySequence::Paste)) {
-        setLog(QGuiApplication::clipboard()->text());
+        if (const QMimeData* data = QGuiApplication::clipboard()->mimeData()) {
+            insertFromMimeData(data);
+        }
     } else {
         QPlainTextEdit::keyPressEvent(event);
     }

@@ -15,10 +15,13 @@ public:
 
     QString log() const;
     void setLog(const QString& text);
+    /// Highlights the first line that has this text, in place of any other. Empty text only removes the highlight.
+    void markLine(const QString& line);
 
 Q_SIGNALS:
     void logChanged();
-    void fileDropped(const QString& path);
+    /// A file or a folder was dropped, or its path pasted.
+    void pathGiven(const QString& path);
 
 protected:
     void insertFromMimeData(const QMimeData* source) override;
@@ -26,6 +29,9 @@ protected:
     void keyPressEvent(QKeyEvent* event) override;
 
 private:
+    /// Otherwise, what is pasted is another error, and takes the place of this one.
+    bool isBeingEdited() const;
+
     /// The whole log, if the box shows only its start. Otherwise it is empty.
     QString m_whole;
 };

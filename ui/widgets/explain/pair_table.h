@@ -1,6 +1,6 @@
 #pragma once
 
-#include <QTreeWidget>
+#include <QWidget>
 
 #include <span>
 #include <string>
@@ -8,14 +8,6 @@
 namespace shardwright::ui {
 
 /// Names in the file beside those that the loader wants for them.
-class PairTable : public QTreeWidget {
-    Q_OBJECT
-
-public:
-    PairTable(std::span<const std::pair<std::string, std::string>> pairs, int mostRowsInSight);
-
-protected:
-    void keyPressEvent(QKeyEvent* event) override;
-};
+QWidget* makePairTable(std::span<const std::pair<std::string, std::string>> pairs, int mostRowsInSight);
 
 } // namespace shardwright::ui

@@ -40,6 +40,8 @@ struct Explanation {
     /// If no cause is known: what it cannot be, and what would tell.
     std::vector<std::string> ruledOut;
     std::vector<std::string> wouldSettle;
+    /// The checkpoint has none of the keys that the log refuses, so the fixes are not for it. A note says so.
+    bool isAboutOtherCheckpoint = false;
 
     /// The steps of all fixes, each once. Those that would lose trained values are left out.
     Recipe recipe() const;
