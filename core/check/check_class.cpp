@@ -339,7 +339,7 @@ Verdict judgeModel(const Checkpoint& model, const PipelinePart& part, Diagnoses&
                 .loader = known.loader(),
                 .namesFit = true};
     }
-    if (model.config()->has(quant::mlxBlock)) {
+    if (quant::declaresMlx(*model.config())) {
         return {Answer::Loads,
                 fmt::format("Every name and shape is what {} has with this config, as mlx-lm lays it out. "
                             "transformers does not read MLX's quantized weights.",

@@ -125,7 +125,7 @@ void checkFlattenedSection(const Checkpoint& checkpoint, Diagnoses& found)
     if (!checkpoint.sections.empty()) {
         return;
     }
-    for (const std::string section : {"state_dict", "model_state_dict"}) {
+    for (const std::string_view section : training_names::plainWeightsEntries) {
         const std::span<const TensorPtr> inside = checkpoint.under(section);
         if (inside.empty() || inside.front()->name == section) {
             continue;
@@ -138,8 +138,10 @@ void checkFlattenedSection(const Checkpoint& checkpoint, Diagnoses& found)
                         .remedy = "Remove it from the names.",
                         .file = checkpoint.entryFile,
                         .tensors = namesOf(inside)};
-        found.push_back(
-            {std::move(finding), "Remove it…", {renameStep({{section + ".**", "**"}})}, /*isFixLossless=*/true});
+        found.push_back({std::move(finding),
+                         "Remove it…",
+                         {renameStep({{fmt::format("{}.**", section), "**"}})},
+                         /*isFixLossless=*/true});
     }
 }
 

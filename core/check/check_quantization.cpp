@@ -133,7 +133,7 @@ std::optional<Diagnosis> quantization(const Checkpoint& checkpoint, Diagnoses& f
         return std::nullopt;
     }
     // Read with the wrong settings, sound weights would seem to lack parts or to be of an unknown kind.
-    if (const std::optional<Misstatement> misstatement = findMisstatement(checkpoint)) {
+    if (const std::optional<Misstatement> misstatement = findMisstatement(checkpoint, weights)) {
         return found.emplace_back(diagnosisOf(*misstatement));
     }
     reportIncompleteWeights(checkpoint, weights, found);

@@ -3,16 +3,16 @@
 #include "core/edit/float_types.h"
 #include "core/edit/overflows.h"
 #include "core/edit/surgery.h"
+#include "core/fit/filler_biases.h"
 #include "core/formats/gguf/folded_shapes.h"
 #include "core/model/config_keys.h"
+#include "core/model/identity.h"
 #include "core/model/key_roles.h"
 #include "core/model/model.h"
-#include "core/quant/awq_gptq/filler_bias.h"
 #include "core/quant/comfy.h"
 #include "core/quant/config_block.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
-#include "shardwright/checkpoint/tiling.h"
 #include "shardwright/edit/quantize.h"
 #include "shardwright/formats/dtype_names.h"
 #include "shardwright/keys/pattern.h"
@@ -70,21 +70,15 @@ void makeModelPlain(Surgery& surgery, DType dtype)
 /// A plain model would report them as unexpected.
 void dropFillerBiases(Surgery& surgery, std::span<const std::string> modules)
 {
-    const Checkpoint& before = surgery.before();
-    const Model model(before);
+    const KnownClassPtr known = identify(surgery.before()).known;
+    if (!known) {
+        return;
+    }
+    const auto fillers = fillerBiasesOf(surgery.before(), *known, BiasReading::All);
     std::size_t dropped = 0;
     for (const std::string& module : modules) {
-        const std::string name = roles::biasOf(module);
-        const std::span<const TensorPtr> bias = before.under(name);
-        if (bias.size() != 1 || !bias.front()->data || !quant::mayBeFillerBias(before, name)) {
-            continue;
-        }
-        if (!model.placeOf(roles::weightOf(module)) || model.placeOf(name)) {
-            continue;
-        }
-        const TensorData& data = *bias.front()->data;
-        if (std::ranges::all_of(readFloats(data, wholeTile(data.shape())), [](float value) { return value == 0; })) {
-            surgery.replace(bias, {});
+        if (const std::string bias = roles::biasOf(module); fillers.contains(bias)) {
+            surgery.replace(surgery.before().under(bias).first(1), {});
             ++dropped;
         }
     }

@@ -135,10 +135,11 @@ DataPtr mergedWeight(const DataPtr& base, const Module& module, float scale, boo
 {
     const auto merged = std::make_shared<MergedWeight>(base, module, scale, isTransposed);
     const DType dtype = floatTypeNamed(base->dtype().name());
-    return computedData(dtype, base->shape(), [merged, dtype, up = module.up](const Tile& tile) {
+    return computedData(dtype, base->shape(), [merged, base, dtype, up = module.up](const Tile& tile) {
         Buffer<float> values = merged->read(tile);
         constexpr float leastInfiniteInF16 = 65520;
-        if (dtype.name() == "F16" && asMatrix(values, 1).cwiseAbs().maxCoeff() >= leastInfiniteInF16) {
+        const bool overflows = dtype.name() == "F16" && asMatrix(values, 1).cwiseAbs().maxCoeff() >= leastInfiniteInF16;
+        if (overflows && asMatrix(readFloats(*base, tile), 1).allFinite()) {
             throwUnfit(*up, "With its update, the weight has values that are too large for F16.",
                        "Check the strength. If that is right, cast the model to BF16 first.");
         }

@@ -106,7 +106,7 @@ std::string whyItNoLongerLoads(const Checkpoint& before, const Recipe& steps, co
     if (!known) {
         return {};
     }
-    if (mlx_layout::isDeclared(before) && !mlx_layout::isDeclared(after)) {
+    if (steps.size() == 1 && mlx_layout::isDeclared(before) && !mlx_layout::isDeclared(after)) {
         return whyOnlyForMlx(after);
     }
     std::string fault = faultOf(after, *known);

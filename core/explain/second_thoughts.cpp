@@ -3,6 +3,7 @@
 #include "core/explain/causes.h"
 #include "core/explain/inquiries.h"
 #include "core/explain/log_messages.h"
+#include "core/fit/filler_biases.h"
 #include "core/fit/mlx_layout.h"
 #include "core/formats/container.h"
 #include "core/llama_cpp/architectures.h"
@@ -11,7 +12,6 @@
 #include "core/model/identity.h"
 #include "core/model/key_roles.h"
 #include "core/model/model_classes.h"
-#include "core/quant/awq_gptq/filler_bias.h"
 
 #include <fmt/format.h>
 
@@ -113,9 +113,13 @@ std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoin
 
 std::optional<Cause> findFillerBiases(const LoaderLog& log, const Checkpoint& checkpoint)
 {
-    const auto mayBeFiller = [&](const std::string& name) { return quant::mayBeFillerBias(checkpoint, name); };
     const std::vector<std::string>& refused = log.unexpected.keys;
-    if (refused.empty() || !std::ranges::all_of(refused, mayBeFiller) || !log.missing.keys.empty()) {
+    const KnownClassPtr known = identify(checkpoint).known;
+    if (!known || refused.empty() || !std::ranges::all_of(refused, roles::isBias) || !log.missing.keys.empty()) {
+        return std::nullopt;
+    }
+    const auto fillers = fillerBiasesOf(checkpoint, *known, BiasReading::All);
+    if (!std::ranges::all_of(refused, [&](const std::string& name) { return fillers.contains(name); })) {
         return std::nullopt;
     }
     Cause cause{.id = cause_ids::staleBuffers,
@@ -123,19 +127,8 @@ std::optional<Cause> findFillerBiases(const LoaderLog& log, const Checkpoint& ch
                            "for those.",
                 .remedy = "transformers and today's vLLM pass over them. For a loader that fails, drop them."};
     addEvidence(cause, "unexpected", refused);
-
-    // A log often names only the first.
-    const KnownClassPtr known = identify(checkpoint).known;
-    std::vector<std::string> fillers;
-    for (const TensorPtr& tensor : checkpoint.tensors) {
-        if (known && mayBeFiller(tensor->name) && !known->placeOf(tensor->name)) {
-            fillers.push_back(tensor->name);
-        }
-    }
-    if (fillers.empty()) {
-        return std::nullopt;
-    }
-    cause.fixes.push_back(suggestDroppingStored(fillers, "tensor", "The model does not use them."));
+    const std::vector<std::string> all(fillers.begin(), fillers.end());
+    cause.fixes.push_back(suggestDroppingStored(all, "tensor", "The model does not use them."));
     return cause;
 }
 

@@ -1,8 +1,8 @@
 #include "core/fit/fit.h"
 
+#include "core/fit/filler_biases.h"
 #include "core/fit/logical_weights.h"
 #include "core/model/key_roles.h"
-#include "core/quant/awq_gptq/filler_bias.h"
 #include "shardwright/keys/key.h"
 
 #include <algorithm>
@@ -204,9 +204,10 @@ private:
 
 Fit fitOf(const Checkpoint& checkpoint, const KnownClass& known)
 {
+    const auto fillers = fillerBiasesOf(checkpoint, known, BiasReading::OneOfEachKind);
     Fitting fitting(known);
     forEachLogicalWeight(checkpoint, [&](const LogicalWeight& weight) {
-        if (!quant::mayBeFillerBias(checkpoint, weight.name) || known.placeOf(weight.name)) {
+        if (!fillers.contains(weight.name)) {
             fitting.add(weight);
         }
     });

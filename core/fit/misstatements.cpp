@@ -292,7 +292,7 @@ std::vector<std::string> namesOfCodes(std::span<const QuantizedWeight> weights)
     return names;
 }
 
-std::optional<Misstatement> findMisstatement(const Checkpoint& checkpoint)
+std::optional<Misstatement> findMisstatement(const Checkpoint& checkpoint, std::span<const QuantizedWeight> asStated)
 {
     const quant::Settings stated(checkpoint, {});
     const bool isForPython = containerOf(checkpoint).runtime == Runtime::Python;
@@ -301,10 +301,16 @@ std::optional<Misstatement> findMisstatement(const Checkpoint& checkpoint)
         return std::nullopt;
     }
 
+    // FP8's settings say no more than its decoder goes by, and the largest models have them. So reading is enough.
+    const auto isDecoded = [](const QuantizedWeight& weight) { return weight.decode && weight.missing.empty(); };
+    if (stated.method == "fp8" && declaresQuantization(checkpoint) && std::ranges::all_of(asStated, isDecoded)) {
+        return std::nullopt;
+    }
+
     const Checkpoint bare = withoutSettings(checkpoint);
     const std::vector<QuantizedWeight> weights = findQuantized(bare);
     const auto isLikeFirst = [&](const QuantizedWeight& weight) {
-        return weight.decode && weight.missing.empty() && methodOf(weight) == methodOf(weights.front());
+        return isDecoded(weight) && methodOf(weight) == methodOf(weights.front());
     };
     if (weights.empty() || !std::ranges::all_of(weights, isLikeFirst)) {
         return std::nullopt;

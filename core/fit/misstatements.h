@@ -21,7 +21,8 @@ struct Misstatement {
 };
 
 /// Nothing if the settings are right, and also if any of them or any quantized weight is not understood.
-std::optional<Misstatement> findMisstatement(const Checkpoint& checkpoint);
+/// `asStated` are the weights as they are read with the settings.
+std::optional<Misstatement> findMisstatement(const Checkpoint& checkpoint, std::span<const QuantizedWeight> asStated);
 
 /// For weights that are all MLX's, as they are read without any settings.
 std::optional<Misstatement> findMlxMisstatement(const Model& model, const quant::Settings& settings,

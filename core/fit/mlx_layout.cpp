@@ -32,7 +32,7 @@ bool isDeclared(const Checkpoint& checkpoint)
 {
     const auto saysMlx = [](const MetadataEntry& entry) { return entry.key == "format" && entry.value == "mlx"; };
     const Config* config = checkpoint.config();
-    return (config && config->has(quant::mlxBlock)) || std::ranges::any_of(checkpoint.metadata, saysMlx);
+    return (config && quant::declaresMlx(*config)) || std::ranges::any_of(checkpoint.metadata, saysMlx);
 }
 
 Checkpoint asTransformers(const Checkpoint& checkpoint, const KnownClass& known)

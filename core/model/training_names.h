@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string_view>
 
 /// The names that training puts around a model's weights: inner dictionaries, copies and wrappers.
@@ -10,6 +11,9 @@ inline constexpr std::string_view parallelWrapper = "module";
 
 /// The commonest name of the dictionary that holds the weights.
 inline constexpr std::string_view usualWeightsEntry = "state_dict";
+
+/// These names of such a dictionary are never those of a module.
+inline constexpr auto plainWeightsEntries = std::to_array<std::string_view>({usualWeightsEntry, "model_state_dict"});
 
 /// Whether this names a dictionary or a counter of a training checkpoint, and not a tensor.
 bool isEntry(std::string_view name);

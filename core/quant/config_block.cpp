@@ -124,6 +124,11 @@ std::vector<std::string> keysThatNameModules(const Config& config)
     return keys;
 }
 
+bool declaresMlx(const Config& config)
+{
+    return !config.keys(mlxBlock).empty();
+}
+
 bool isCacheScale(std::string_view name)
 {
     const std::string_view ending = lastSegment(name);

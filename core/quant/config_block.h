@@ -27,6 +27,9 @@ void declareAllPlain(Draft& draft, DType dtype);
 /// The config's lists and objects that hold names of modules.
 std::vector<std::string> keysThatNameModules(const Config& config);
 
+/// Other tools keep a word or a flag under the key of MLX's block.
+bool declaresMlx(const Config& config);
+
 /// A scale for quantizing the attention cache, which belongs to no weight.
 bool isCacheScale(std::string_view name);
 /// A cache's scale, or the marker that sends ComfyUI looking for scales.

@@ -124,7 +124,12 @@ private:
 void turnIfOfConv1d(QuantizedWeight& weight, const Checkpoint& checkpoint)
 {
     const bool replacesConv1d = weight.scheme.starts_with("bnb-") || weight.scheme == "gptq";
-    if (replacesConv1d && weight.shape && weight.shape->size() == 2 && isConv1d(checkpoint, weight.name())) {
+    if (!replacesConv1d || !vocabulary::isListed("conv1d_modules", lastSegment(weight.module))) {
+        return;
+    }
+    if (!checkpoint.config()) {
+        weight.assumption = "Without a config, it is taken for a Linear. As GPT-2's Conv1D, it comes out transposed.";
+    } else if (weight.shape && weight.shape->size() == 2 && isConv1d(checkpoint, weight.name())) {
         std::ranges::reverse(*weight.shape);
         weight.isOfConv1d = true;
         weight.isRowWise = false;

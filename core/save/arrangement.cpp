@@ -176,7 +176,7 @@ void restoreFoldedShapes(Checkpoint& saved)
         }
         if (!tensor->holdsWideFloats()) {
             throwUnfit(*tensor, fmt::format("It is stored folded, and its true shape is {}.", formatShape(*shape)),
-                       "Dequantize it, and save it as plain floats first.");
+                       "Save it as floats of 16 or 32 bits first, and go on from that file.");
         }
         auto whole = std::make_shared<Tensor>(*tensor);
         whole->shape = shape;

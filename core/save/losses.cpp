@@ -3,6 +3,7 @@
 #include "core/formats/container.h"
 #include "core/model/peft.h"
 #include "core/model/sections.h"
+#include "core/model/training_names.h"
 #include "core/quant/config_block.h"
 #include "core/save/planning.h"
 #include "shardwright/base/limits.h"
@@ -88,13 +89,15 @@ std::vector<std::string> warningsOfSaving(const Checkpoint& checkpoint)
 
 void warnOfFormat(SavePlan& plan, const Checkpoint& source, const Checkpoint& saved)
 {
-    if (saved.config() && saved.config()->has(quant::mlxBlock) && saved.format != usualContainer().id) {
+    if (saved.config() && quant::declaresMlx(*saved.config()) && saved.format != usualContainer().id) {
         plan.warnings.emplace_back("The weights are quantized for MLX, and mlx-lm reads only safetensors files.");
     }
     if (saved.format == source.format) {
         return;
     }
-    if (const std::string section = sections::ofModel(source); !section.empty()) {
+    // Several dictionaries of other names may be the parts of one model, whose keys start so.
+    const std::string section = sections::ofModel(source);
+    if (!section.empty() && (training_names::signsOfSection(section).isUsualForModel || source.sections.size() == 1)) {
         plan.warnings.push_back(fmt::format("The model lies in the inner dictionary {0}, whose name now starts its "
                                             "keys. For a loader to find them, rename {0}.** to **.",
                                             section));

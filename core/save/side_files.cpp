@@ -172,10 +172,13 @@ Config withGptqFileName(Config config, const SavePlan& plan)
             continue;
         }
         const std::optional<WeightsName> entry = WeightsName::parse(plannedEntryOf(plan));
-        if (entry && entry->stem != *stated) {
-            std::string stem;
-            appendJsonString(stem, entry->stem);
-            config = config.with(key, stem);
+        if (!entry) {
+            continue;
+        }
+        if (const std::string baseName = withoutExtension(entry->family()); baseName != *stated) {
+            std::string quoted;
+            appendJsonString(quoted, baseName);
+            config = config.with(key, quoted);
         }
     }
     return config;

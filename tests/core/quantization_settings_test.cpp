@@ -91,6 +91,10 @@ private Q_SLOTS:
         const std::string log = "Unexpected key(s) in state_dict: \"" + name + "\".";
         VERIFY_CONTAINS(cardOf(explained(log, model)), "AutoGPTQ stores a bias of zeros");
         QVERIFY(!fixed(log, model)->find(name));
+
+        std::ranges::replace(model->tensors, TensorPtr(model->under(name).front()),
+                             openCheckpoint(writeArrays(m_scratch / "trained", {{name, {{2}, {0, 1}}}}))->tensors[0]);
+        QCOMPARE(examine(*model).verdict.answer, Verdict::Answer::WillNotLoad);
     }
 
     void bitsAndBytesSkipsJustThePlainLayers()
@@ -109,7 +113,7 @@ private Q_SLOTS:
         const CheckpointPtr wrong =
             withSetting(model, "quantization_config",
                         "{'quant_method': 'bitsandbytes', 'load_in_8bit': true, 'llm_int8_skip_modules': ['q_proj']}");
-        VERIFY_CONTAINS(mismatchIn(wrong).value_or(Diagnosis()).finding.message, "which is packed");
+        VERIFY_CONTAINS(mismatchIn(wrong).value_or(Diagnosis()).finding.message, "covers the packed");
         QVERIFY(!mismatchIn(mended(wrong)));
     }
 
