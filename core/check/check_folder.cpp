@@ -26,8 +26,13 @@ std::vector<std::string> absentModuleFolders(const Checkpoint& checkpoint,
         const std::string top = module.folder.substr(0, module.folder.find('/'));
         const bool isThere = top == "." || std::ranges::count(checkpoint.sideFiles, top) > 0 ||
                              std::ranges::count(checkpoint.otherWeights, top) > 0;
+        const bool isCopiedWhole = std::ranges::count(checkpoint.sideFiles, top) > 0;
+        const auto has = [&](const char* file) { return openBeside(checkpoint, module.folder + file) != nullptr; };
         if (!isThere && sentence_modules::needsFolder(module)) {
             absent.push_back(module.folder);
+        } else if (isCopiedWhole && module.kind == "Dense" && !has("/model.safetensors") &&
+                   !has("/pytorch_model.bin")) {
+            absent.push_back(module.folder + "/model.safetensors");
         }
     }
     return absent;

@@ -67,7 +67,9 @@ void noteRopeParameters(const Config& config, Diagnoses& found)
     if (config.keys(key).empty()) {
         return;
     }
-    const bool isScaled = config.string(key + ".rope_type").value_or("default") != "default";
+    // Qwen's vision models have their sections there, whatever the type.
+    const bool isScaled =
+        config.string(key + ".rope_type").value_or("default") != "default" || config.has(key + ".mrope_section");
     const bool losesScaling = isScaled && !config.has(scope + "rope_scaling");
     const bool losesBase = !config.has(scope + "rope_theta") && !config.has(scope + "rotary_emb_base");
     if (!losesBase && !losesScaling) {
@@ -84,7 +86,7 @@ void noteRopeParameters(const Config& config, Diagnoses& found)
     found.push_back(newerLoaderNote(
         config,
         fmt::format("It has {}, which transformers 4 ignores without a word. It takes the class's default positions "
-                    "instead, and if those differ, the model loads and answers badly.",
+                    "instead, and if those differ, the model fails or answers badly.",
                     key),
         fmt::format("Load it with transformers 5 or later, or add {} beside that field.", older)));
 

@@ -4,6 +4,7 @@
 #include "core/explain/causes.h"
 #include "core/explain/log_messages.h"
 #include "core/model/key_roles.h"
+#include "core/model/tied_weights.h"
 #include "shardwright/base/error.h"
 
 #include <algorithm>
@@ -60,16 +61,22 @@ struct ShortfallStorage {
 };
 
 /// A loader that stops at the embedding would fail on the head next.
-void addOtherTokenRows(Shortfall& shortfall)
+void addOtherTokenRows(Shortfall& shortfall, ShortfallStorage& storage)
 {
     const KeyFacts first = shortfall.misshapen.front();
     const Tensor* stored = shortfall.checkpoint->find(first.name);
-    if (!stored || !roles::hasRowPerToken(first.name)) {
+    const auto rowsOf = [](const Tensor& tensor) -> MaybeSize {
+        const bool hasRows = roles::hasRowPerToken(tensor.name) && tensor.shape && !tensor.shape->empty();
+        return hasRows ? tensor.shape->front() : MaybeSize();
+    };
+    if (!stored || !rowsOf(*stored) || first.shape->empty()) {
         return;
     }
     for (const TensorPtr& tensor : shortfall.checkpoint->tensors) {
-        if (tensor.get() != stored && tensor->shape == stored->shape && roles::hasRowPerToken(tensor->name)) {
-            shortfall.misshapen.push_back({tensor->name, first.shape});
+        if (tensor.get() != stored && rowsOf(*tensor) == rowsOf(*stored)) {
+            Shape& wanted = storage.shapes.emplace_back(*tensor->shape);
+            wanted.front() = first.shape->front();
+            shortfall.misshapen.push_back({tensor->name, &wanted});
         }
     }
 }
@@ -94,8 +101,11 @@ Shortfall shortfallOf(const CheckpointPtr& renamed, const LoaderLog& log, const 
         shortfall.misshapen.push_back({name, &shape});
     }
 
-    if (buildsFromFileAlone(log.loader) && shortfall.misshapen.size() == 1) {
-        addOtherTokenRows(shortfall);
+    // transformers 4 loads one module at a time, and torch then names that as the model.
+    const bool stopsAtFirst =
+        buildsFromFileAlone(log.loader) || log.modelClass == "Linear" || log.modelClass == "Embedding";
+    if (stopsAtFirst && shortfall.misshapen.size() == 1) {
+        addOtherTokenRows(shortfall, storage);
     }
 
     for (const TensorPtr& tensor : renamed->tensors) {
@@ -116,6 +126,15 @@ bool mayResize(const Shortfall& shortfall, const Sides& sides)
         return tensor && tensor->elements() > elementCount(*key.shape);
     };
     return std::ranges::none_of(shortfall.misshapen, wouldShrink);
+}
+
+/// Trainer needs no untying. And an untied T5 has a factor in its head, which a model that the script builds as tied
+/// would take for its embedding too.
+bool mayUntie(const LoaderLog& log, const Sides& sides)
+{
+    const Config* config = sides.checkpoint ? sides.checkpoint->config() : nullptr;
+    const bool keepsOwnTies = config && tied::scalesHead(*config) && !log.loader.rewritesNames;
+    return log.loader.name != trainerLoaderName && !keepsOwnTies;
 }
 
 } // namespace
@@ -139,6 +158,9 @@ void addEdits(std::vector<Cause>& causes, const Recipe& renaming, const LoaderLo
     for (FoundEdit& edit : findEdits(shortfall, monitor)) {
         const auto cause = std::ranges::find(causes, causeIdFor(edit.kind), &Cause::id);
         if (cause == causes.end() || (edit.kind == FoundEdit::Kind::Resize && !mayResize(shortfall, sides))) {
+            continue;
+        }
+        if (edit.kind == FoundEdit::Kind::Untie && !mayUntie(log, sides)) {
             continue;
         }
         cause->fixes.push_back(std::move(edit.suggestion));

@@ -63,6 +63,7 @@ void findRecordedTies(Leftovers& left);
 void findTiedHead(Leftovers& left);
 void findStoredTiedHead(Leftovers& left);
 void findStaleBuffers(Leftovers& left);
+void findAbsentAverage(Leftovers& left);
 void findRunningStatistics(Leftovers& left);
 void findWeightsOfLoss(Leftovers& left);
 void findOtherHead(Leftovers& left);

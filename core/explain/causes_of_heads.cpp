@@ -140,6 +140,10 @@ void findTiedHead(Leftovers& left)
                         absent.front());
         cause.remedy = "If the model was trained with a tied head, set tie_word_embeddings in the config. If not, the "
                        "head is lost: copy it from a complete checkpoint.";
+    } else if (left.log.loader.name == trainerLoaderName) {
+        cause.message = fmt::format("{} is tied to another weight, so the file stores the two once.", absent.front());
+        cause.remedy = "Nothing is lost, and no edit is needed: Trainer only reports the second name. An untied copy "
+                       "would no longer fit the optimizer's state.";
     } else if (isTokenEmbedding(absent.front())) {
         cause.message =
             fmt::format("{} was tied to another weight, so the file stores the two once, and this loader wants both.",

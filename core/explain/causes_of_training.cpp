@@ -3,6 +3,7 @@
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
 #include "core/model/reparametrizations.h"
+#include "core/model/training_names.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/edit/drop.h"
@@ -140,6 +141,23 @@ void findCopiesOfModel(Leftovers& left)
     }
     cause.message = fmt::format("The file holds the model more than once, under {}.", listSome(prefixes, mostCopies));
     left.extra.clear();
+    left.absent.clear();
+    left.causes.push_back(std::move(cause));
+}
+
+void findAbsentAverage(Leftovers& left)
+{
+    const auto isAveraged = [](const StoredKey& key) { return training_names::isInAveragedCopy(key.name); };
+    const bool missesOnlyAverage =
+        !left.absent.empty() && std::ranges::all_of(left.absent, training_names::isInAveragedCopy);
+    if (!missesOnlyAverage || !left.log.unexpected.keys.empty() || std::ranges::any_of(left.sides.stored, isAveraged)) {
+        return;
+    }
+    Cause cause{.id = cause_ids::differentArchitecture,
+                .message = "The model keeps an averaged (EMA) copy of its weights, and the file has none.",
+                .remedy = "Build it without the average, or load with strict=False and then start the average from "
+                          "the loaded weights."};
+    addEvidence(cause, "missing", left.absent);
     left.absent.clear();
     left.causes.push_back(std::move(cause));
 }

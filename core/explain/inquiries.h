@@ -41,6 +41,7 @@ Outcome newDType(const Case& about, Cause& cause);
 Outcome soundHeader(const Case& about, Cause& cause);
 Outcome givenFolder(const Case& about, Cause& cause);
 Outcome splitForOllama(const Case& about, Cause& cause);
+Outcome modelfile(const Case& about, Cause& cause);
 Outcome soundGguf(const Case& about, Cause& cause);
 
 // inquiries_of_files.cpp
@@ -72,6 +73,7 @@ Outcome hasTokenizer(const Case& about, Cause& cause);
 // inquiries_of_loras.cpp
 Outcome loneAdapter(const Case& about, Cause& cause);
 Outcome adapterOfMlx(const Case& about, Cause& cause);
+Outcome savedModuleElsewhere(const Case& about, Cause& cause);
 Outcome loraComponent(const Case& about, Cause& cause);
 
 // inquiries_of_parts.cpp

@@ -85,9 +85,9 @@ Outcome container(const Case& about, Cause& cause)
 
     if (cause.id == cause_ids::damagedFile) {
         addEvidenceLine(cause, "but", checkpoint.name + " is whole");
-        cause.remedy =
-            "The checkpoint that you gave shows no damage, so the loader read another file, such as a cached "
-            "copy, or read this one while it was being written. Check the path in the traceback.";
+        cause.message = "The loader met a file that is cut off or damaged, and the checkpoint that you gave is whole.";
+        cause.remedy = "So it read another file, such as a cached copy, or read this one while it was being written. "
+                       "Check the path in the traceback.";
     }
     return Outcome::Open;
 }
@@ -162,6 +162,16 @@ Outcome givenFolder(const Case& about, Cause& cause)
     }
     return settleAs(cause, cause_ids::script, "The loader was given a folder, and it opens only one file.",
                     "Pass it the path of each weights file.");
+}
+
+Outcome modelfile(const Case& about, Cause& cause)
+{
+    if (!hasOwnBytes(*about.checkpoint)) {
+        return Outcome::Open;
+    }
+    return settleAs(cause, cause_ids::script,
+                    "The weights are whole, so it is probably the Modelfile that ends too soon.",
+                    "Look in it for an open quotation, or a line that lacks its name or its value.");
 }
 
 Outcome soundHeader(const Case& about, Cause& cause)

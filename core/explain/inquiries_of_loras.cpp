@@ -7,6 +7,7 @@
 #include "shardwright/base/text.h"
 #include "shardwright/edit/lora.h"
 #include "shardwright/edit/rename.h"
+#include "shardwright/keys/pattern.h"
 
 #include <fmt/format.h>
 
@@ -80,6 +81,26 @@ Outcome inquiries::adapterOfMlx(const Case& about, Cause& cause)
                            .title = "Convert it for PEFT",
                            .reason = "Its effect on the model stays the same.",
                            .steps = {loraToPeftStep({})}});
+    return Outcome::Settled;
+}
+
+Outcome inquiries::savedModuleElsewhere(const Case& about, Cause& cause)
+{
+    const std::string root(peft::rootPrefix);
+    const std::string& sought = about.complaint.name;
+    const std::size_t bodyEnd = sought.find('.') + 1;
+    const std::string body = sought.substr(0, bodyEnd);
+    if (body.empty() || !about.checkpoint->find(root + sought.substr(bodyEnd))) {
+        return Outcome::Open;
+    }
+    settleAs(cause, cause_ids::renamed,
+             fmt::format("The adapter was trained on the body alone, and this model has that under {}", body),
+             "Load it onto the class that it was trained on, such as AutoModel, or add that segment to its names.");
+    cause.fixes.push_back({.kind = Suggestion::Kind::Fix,
+                           .title = fmt::format("Put {} before the modules' names", body),
+                           .reason = "No tensor changes.",
+                           .confidence = Confidence::Likely,
+                           .steps = {renameStep({{root + "**", root + Pattern::escape(body) + "**"}})}});
     return Outcome::Settled;
 }
 

@@ -214,7 +214,9 @@ LoaderLog readLoaderLog(std::string bytes)
     static const RE2 builtClass(
         R"((?:in loading state_dict for|when initializing|Some weights of) (\w+)(?::| were not))");
     static const RE2 classOfDiffusers(R"(Cannot load <class '[\w.]+\.(\w+)'> from)");
-    if (!RE2::PartialMatch(text, builtClass, &log.modelClass)) {
+    static const RE2 classOfReport(R"((\w+) LOAD REPORT)");
+    if (!RE2::PartialMatch(text, builtClass, &log.modelClass) &&
+        !RE2::PartialMatch(text, classOfReport, &log.modelClass)) {
         RE2::PartialMatch(text, classOfDiffusers, &log.modelClass);
     }
     // diffusers has copied the words of this report.

@@ -8,7 +8,7 @@ namespace {
 constexpr Loader torchLoader{"torch"};
 constexpr Loader lightning{"Lightning"};
 constexpr Loader transformers{.name = transformersLoaderName, .rewritesNames = true};
-constexpr Loader trainer{"Trainer"};
+constexpr Loader trainer{trainerLoaderName};
 constexpr Loader peft{.name = peftLoaderName, .loadsAdapters = true, .addsAdapterName = true};
 constexpr Loader safetensorsLoader{"safetensors"};
 constexpr Loader vllm{.name = "vLLM", .rewritesNames = true};

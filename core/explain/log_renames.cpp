@@ -3,6 +3,7 @@
 #include "core/explain/fusion_differences.h"
 #include "core/explain/log_surplus.h"
 #include "core/model/key_roles.h"
+#include "core/model/training_names.h"
 
 #include <algorithm>
 #include <set>
@@ -97,6 +98,15 @@ Facts wronglyMovedKeys(const Sides& sides, const std::unordered_set<std::string_
     return moved;
 }
 
+/// False where a key is missed for a plain reason, and a renaming would only take a weight from where it belongs.
+bool mayComeFromRenaming(const std::string& wanted, const LoaderLog& log, const Sides& sides)
+{
+    if (!log.unexpected.keys.empty() || !sides.checkpoint) {
+        return true;
+    }
+    return !sides.checkpoint->tieOf(sides.scope + wanted) && !training_names::isInAveragedCopy(wanted);
+}
+
 std::vector<InferredRule> inferFromBothSides(const LoaderLog& log, const Sides& sides, const Monitor& monitor)
 {
     Facts inFile;
@@ -107,7 +117,9 @@ std::vector<InferredRule> inferFromBothSides(const LoaderLog& log, const Sides& 
     }
     Facts inModel;
     for (const std::string& name : sides.wanted) {
-        inModel.push_back({name});
+        if (mayComeFromRenaming(name, log, sides)) {
+            inModel.push_back({name});
+        }
     }
     setAsideTheUnpairable(inFile, inModel);
     if (inFile.empty() || inModel.empty()) {

@@ -3,6 +3,7 @@
 #include "core/model/adapter_keys.h"
 #include "core/model/description.h"
 #include "core/model/key_roles.h"
+#include "core/model/key_signs.h"
 #include "core/model/known_class.h"
 #include "core/model/older_names.h"
 #include "core/model/training_names.h"
@@ -279,6 +280,25 @@ void addImpliedLayers(Sides& sides)
     }
 }
 
+/// transformers puts the body's segment before the names of some models as it reads them, and reports them so.
+void dropSegmentAddedByLoader(std::vector<std::string>& refused, std::vector<std::string>& wanted,
+                              const Checkpoint& checkpoint)
+{
+    const std::string prefix = fmt::format("{}.", key_signs::bodySegment);
+    const auto hasPrefix = [&](const std::string& name) { return name.starts_with(prefix); };
+    const auto isStoredWithout = [&](const std::string& name) {
+        return hasPrefix(name) && !checkpoint.find(name) && checkpoint.find(name.substr(prefix.size()));
+    };
+    if (refused.empty() || !std::ranges::all_of(refused, isStoredWithout) || !std::ranges::all_of(wanted, hasPrefix)) {
+        return;
+    }
+    for (std::vector<std::string>* names : {&refused, &wanted}) {
+        for (std::string& name : *names) {
+            name.erase(0, prefix.size());
+        }
+    }
+}
+
 /// What stands before the logged names in the checkpoint. Nothing if it is not the one that the log speaks of.
 std::optional<std::string> prefixOfLoggedNames(const Checkpoint& checkpoint, const LoaderLog& log,
                                                const std::vector<std::string>& refused)
@@ -307,6 +327,9 @@ Sides sidesOf(const LoaderLog& log, const Checkpoint* checkpoint)
         sides.containers = containersAmong(refused, sides.wanted, checkpoint);
     }
 
+    if (checkpoint && log.loader.rewritesNames) {
+        dropSegmentAddedByLoader(refused, sides.wanted, *checkpoint);
+    }
     if (checkpoint) {
         if (const std::optional<std::string> prefix = prefixOfLoggedNames(*checkpoint, log, refused)) {
             sides.checkpoint = checkpoint;

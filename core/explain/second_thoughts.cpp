@@ -49,6 +49,14 @@ std::optional<Cause> faultOfLoader(const LoaderLog& log, const Checkpoint& check
     if (fit.empty()) {
         return std::nullopt;
     }
+    // The sizes of a class are those of its config, unless the call overrides them.
+    if (log.loader.name == transformersLoaderName && log.missing.keys.empty() && log.unexpected.keys.empty()) {
+        return Cause{.id = cause_ids::script,
+                     .message = "The file fits its own config, and the model was built with other sizes.",
+                     .remedy = fit +
+                               " Pass from_pretrained no sizes and no config of your own. If you pass none, update "
+                               "transformers."};
+    }
     return Cause{.id = cause_ids::loaderTooOld,
                  .message = "The file is right, and this version of the loader builds the model in another way.",
                  .remedy = fit + " Update the loader, and pass it no config of your own."};
@@ -109,6 +117,22 @@ std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoin
         .id = cause_ids::wrongComponent,
         .message = fmt::format("{} is {}, and the loader built a {}.", checkpoint.name, kind.what, log.modelClass),
         .remedy = fmt::format("Load it as {}, which its config names, or give this loader the other part.", ownClass)};
+}
+
+Cause causeOfOtherClass(const LoaderLog& log, const Checkpoint& checkpoint)
+{
+    if (std::optional<Cause> ofPart = causeOfOtherComponent(log, checkpoint)) {
+        return std::move(*ofPart);
+    }
+    const std::string own = identify(checkpoint).className;
+    Cause cause{.id = cause_ids::differentArchitecture,
+                .message =
+                    fmt::format("The script builds a {}, and the checkpoint is a sound {}.", log.modelClass, own),
+                .remedy = fmt::format("Load it with {} or an Auto class. Under other names its weights would load, and "
+                                      "that model may compute something else with them.",
+                                      own)};
+    addEvidence(cause, "unexpected", log.unexpected.keys);
+    return cause;
 }
 
 std::optional<Cause> findFillerBiases(const LoaderLog& log, const Checkpoint& checkpoint)

@@ -20,6 +20,9 @@ std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Checkpoint&
 /// diffusers guesses the config of a single file from its tensors, and reports other shapes under its own names.
 std::optional<Cause> findWronglyGuessedConfig(const LoaderLog& log, const Checkpoint& checkpoint);
 
+/// For a sound model that was loaded into the class of another family, whose names happen to pair up with its own.
+Cause causeOfOtherClass(const LoaderLog& log, const Checkpoint& checkpoint);
+
 /// Nothing unless the log refuses only biases that a GPTQ model's class does not have.
 std::optional<Cause> findFillerBiases(const LoaderLog& log, const Checkpoint& checkpoint);
 

@@ -337,6 +337,10 @@ private:
         if (std::optional<Cause> ofBiases = findFillerBiases(m_answer.log, *m_checkpoint)) {
             return ofBiases;
         }
+        const bool isOfTransformers = m_answer.log.loader.name == transformersLoaderName;
+        if (isOfTransformers && keysShow(cause_ids::renamed) && buildsOtherKnownModel()) {
+            return causeOfOtherClass(m_answer.log, *m_checkpoint);
+        }
         // Two parts of a pipeline are built of like blocks, whose names pair up by chance.
         if (keysShow(cause_ids::differentArchitecture) || buildsOtherKnownModel()) {
             return causeOfOtherComponent(m_answer.log, *m_checkpoint);

@@ -236,6 +236,9 @@ Finding describeForeignFile(std::string_view head, std::uint64_t size, std::stri
     if (fileName.ends_with(".msgpack")) {
         return unread("a Flax checkpoint", "Load it in transformers with from_flax=True, and save it as safetensors.");
     }
+    if (fileName.ends_with(".t7")) {
+        return unread("a file of Lua's Torch7", "Read it with Torch7 or with Python's torchfile, and save it anew.");
+    }
     constexpr std::uint64_t tooShortToTell = 8;
     if (size <= tooShortToTell) {
         return truncatedFinding(size, std::nullopt);
@@ -252,7 +255,7 @@ bool isOfForeignFormat(std::string_view head, std::string_view fileName)
     if (foreignKindOf(head)) {
         return true;
     }
-    return !head.empty() && !looksLikeText(head) && fileName.ends_with(".msgpack");
+    return !head.empty() && !looksLikeText(head) && (fileName.ends_with(".msgpack") || fileName.ends_with(".t7"));
 }
 
 bool isLfsPointer(std::string_view text)

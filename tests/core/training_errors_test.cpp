@@ -4,6 +4,8 @@
 #include "support/explaining.h"
 #include "support/stored.h"
 
+#include <fmt/format.h>
+
 namespace shardwright::test {
 
 /// Errors of trainers and of the libraries around them, explained with their checkpoints.
@@ -24,6 +26,71 @@ class TrainingErrorsTest : public QObject {
     Scratch m_scratch;
 
 private Q_SLOTS:
+    void noWeightIsRenamedIntoAnAverageThatIsMissing()
+    {
+        const Shapes file{{"encoder.0.weight", {4, 4}}, {"encoder.0.bias", {4}}};
+        const std::string log = "Missing key(s) in state_dict: \"encoder_ema.0.weight\", \"encoder_ema.0.bias\".";
+        const Explanation answer = explained(log, checkpointOf(file));
+        VERIFY_CONTAINS(cardOf(answer), "keeps an averaged (EMA) copy");
+        QVERIFY(answer.recipe().empty());
+    }
+
+    void aRecordedTieIsUntiedAndNotRenamed()
+    {
+        const CheckpointPtr file = openCheckpoint(writeStored(m_scratch / "t5.safetensors",
+                                                              {{"decoder.embed_tokens.weight", {"F32", {1}, "tied"}}},
+                                                              R"({"shared.weight": "decoder.embed_tokens.weight"})"));
+        QCOMPARE(namesOf(*fixed("Missing key(s) in state_dict: \"shared.weight\".", file)),
+                 (Names{"decoder.embed_tokens.weight", "shared.weight"}));
+    }
+
+    void aResumedRunAndATiedT5AreLeftAsTheyAre()
+    {
+        const Shapes file{{"shared.weight", {8, 4}}};
+        const Explanation ofTrainer = explained(
+            "There were missing keys in the checkpoint model loaded: ['lm_head.weight'].", checkpointOf(file));
+        VERIFY_CONTAINS(cardOf(ofTrainer), "no edit is needed");
+        QVERIFY(ofTrainer.recipe().empty());
+
+        const std::string strict = "Missing key(s) in state_dict: \"lm_head.weight\".";
+        QVERIFY(!explained(strict, checkpointOf(file, R"({"tie_word_embeddings": true})")).recipe().empty());
+        const Explanation ofT5 = explained(strict, checkpointOf(file, R"({"model_type": "t5", "d_model": 4})"));
+        VERIFY_CONTAINS(cardOf(ofT5), "strict=False");
+        QVERIFY(ofT5.recipe().empty());
+    }
+
+    void noModelIsRenamedIntoAnotherFamily()
+    {
+        const Config config = Config({}, llamaConfig()).with("architectures", R"(["LlamaForCausalLM"])");
+        std::string log = "GPTNeoXForCausalLM LOAD REPORT from: m\nKey | Status |\n";
+        for (const auto& [name, shape] : llamaShapes()) {
+            if (name.starts_with("model.")) {
+                log +=
+                    fmt::format("{} | UNEXPECTED |\ngpt_neox.{} | MISSING |\n", name, name.substr(name.find('.') + 1));
+            }
+        }
+        const Explanation answer = explained(log, checkpointOf(llamaShapes(), config.bytes()));
+        VERIFY_CONTAINS(cardOf(answer), "the checkpoint is a sound LlamaForCausalLM");
+        QVERIFY(answer.recipe().empty());
+    }
+
+    void aRuleGoesByTheNamesInTheFile()
+    {
+        const std::string log =
+            "Some weights of the model checkpoint at m were not used when initializing X: ['model.tower.a.weight', "
+            "'model.tower.b.weight']\nSome weights of X were not initialized from the model checkpoint at m and are "
+            "newly initialized: ['model.tower.inner.a.weight', 'model.tower.inner.b.weight']";
+        QCOMPARE(namesOf(*fixed(log, checkpointOf({{"tower.a.weight", {2}}, {"tower.b.weight", {2}}}))),
+                 (Names{"tower.inner.a.weight", "tower.inner.b.weight"}));
+    }
+
+    void aSavedModuleOfTheBodyAloneIsFound()
+    {
+        const CheckpointPtr adapter = checkpointOf({{"base_model.model.norm.weight", {2}}});
+        const std::string log = "in set_peft_model_state_dict\nKeyError: 'base_model.model.model.norm.weight'";
+        QCOMPARE(namesOf(*fixed(log, adapter)), Names{"base_model.model.model.norm.weight"});
+    }
+
     void theOneArgumentThatDiffersIsNamed()
     {
         const Shapes vit{
