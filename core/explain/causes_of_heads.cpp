@@ -2,6 +2,7 @@
 #include "core/explain/log_messages.h"
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
+#include "core/model/model_classes.h"
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/ties.h"
 #include "shardwright/keys/key.h"
@@ -42,6 +43,12 @@ bool configDeniesTie(const Sides& sides)
     }
     const Config* config = sides.checkpoint->config();
     return config && !tiesEmbeddings(*config).value_or(true);
+}
+
+/// It was saved with another head in the place of the language head.
+bool isUntiedClassifier(const Sides& sides)
+{
+    return configDeniesTie(sides) && model_classes::predictsLabels(*sides.checkpoint->config());
 }
 
 /// What differs in one block of the body after another is no head.
@@ -125,7 +132,7 @@ void findRecordedTies(Leftovers& left)
 
 void findTiedHead(Leftovers& left)
 {
-    if (isMoreThanMissingTie(left) || lacksEmbedding(left.sides)) {
+    if (isMoreThanMissingTie(left) || lacksEmbedding(left.sides) || isUntiedClassifier(left.sides)) {
         return;
     }
     const std::vector<std::string> absent = takeIf(left.absent, roles::hasRowPerToken);

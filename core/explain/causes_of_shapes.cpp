@@ -89,7 +89,7 @@ std::string describeParts(std::span<const std::string> keys)
     if (std::ranges::any_of(keys, key_signs::isInLatentAttention)) {
         parts.emplace_back("latent attention");
     }
-    if (std::ranges::any_of(keys, key_signs::isInVisionModel)) {
+    if (std::ranges::count_if(keys, key_signs::isInVisionModel) > 2) { // Fewer are only a layer of one.
         parts.emplace_back("a vision model");
     }
 
