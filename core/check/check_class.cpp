@@ -9,6 +9,7 @@
 #include "shardwright/base/units.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/set_values.h"
+#include "shardwright/keys/key.h"
 #include "shardwright/keys/key_tree.h"
 #include "shardwright/keys/pattern.h"
 
@@ -187,6 +188,26 @@ private:
             added.isFixLossless = true;
         } else {
             added.finding.remedy += " Then give layer_types the type of each layer, which the shapes do not tell.";
+        }
+        addDoubts(field, added);
+    }
+
+    /// A config that fits every shape can still be another model's.
+    void addDoubts(const StaleField& field, Diagnosis& diagnosis) const
+    {
+        if (!field.rivals.empty()) {
+            diagnosis.finding.remedy +=
+                fmt::format(" The shapes would also fit with {}, which is less likely and gives "
+                            "other results.",
+                            listChoices(field.rivals));
+        }
+        const std::string_view name = lastSegment(field.key);
+        const std::string scope = field.key.substr(0, field.key.size() - name.size());
+        const bool isWidth = name == "hidden_size" || name == "n_embd" || name == "d_model";
+        if (isWidth && !m_model.config()->has(scope + "head_dim")) {
+            diagnosis.isFixLossless = false;
+            diagnosis.finding.remedy += " A model of another width usually has another number of heads too, which the "
+                                        "shapes do not tell. Take that from the original's config.";
         }
     }
 

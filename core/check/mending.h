@@ -27,6 +27,8 @@ struct StaleField {
     /// Both are JSON. The first is empty if the config lacks the field.
     std::string value;
     std::string rightValue;
+    /// Less likely corrections with which the shapes fit too, each as "key = value".
+    std::vector<std::string> rivals;
 };
 
 /// The fields of which any one, if corrected, makes every tensor fit. Several are only given if they are equally

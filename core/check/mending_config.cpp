@@ -96,11 +96,15 @@ public:
         }
         const Cost least = std::ranges::min(m_solutions, {}, &Solution::cost).cost;
         std::vector<StaleField> likeliest;
+        std::vector<std::string> rivals;
         for (const Solution& solution : m_solutions) {
             if (solution.cost == least) {
                 likeliest.push_back(solution.field);
+            } else {
+                rivals.push_back(solution.field.key + " = " + solution.field.rightValue);
             }
         }
+        likeliest.front().rivals = std::move(rivals);
         return likeliest;
     }
 

@@ -87,7 +87,7 @@ Reshapes findReshapes(const Shortfall& shortfall)
         const bool differsOnlyInRows = std::equal(shape.begin() + 1, shape.end(), wanted.begin() + 1);
         if (differsOnlyInRows && roles::hasRowPerToken(key.name)) {
             reshapes.resized[wanted.front()].push_back(key.name);
-        } else if (shape.size() >= 2) {
+        } else if (shape.size() == 2 || shape.size() == 3) { // A kernel of 1 × 3 is no transposed one of 3 × 1.
             std::swap(shape.back(), shape[shape.size() - 2]);
             if (shape == wanted) {
                 reshapes.transposed.push_back(key.name);
@@ -139,8 +139,10 @@ void offerTransposing(EditTrials& trials, std::vector<std::string_view> names)
     if (std::ranges::all_of(names, isNamedAsConv1dWeight)) {
         reason = "They are Conv1D weights on one side, and Linears on the other.";
         std::ranges::copy_if(square, std::back_inserter(names), isNamedAsConv1dWeight);
-        square.clear();
-    } else if (!square.empty()) {
+        std::erase_if(
+            square, [](std::string_view name) { return isNamedAsConv1dWeight(name) || roles::isEmbeddingTable(name); });
+    }
+    if (!square.empty()) {
         reason +=
             fmt::format(" Square weights show no such sign, and may need it too: {}.", listSome(foldKeys(square)));
     }

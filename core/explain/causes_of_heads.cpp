@@ -210,6 +210,10 @@ void findOtherHead(Leftovers& left)
         return roles::isTaskHead(key) || (hasHead && roles::layerOf(key).empty());
     };
     const bool bodyLoads = std::ranges::all_of(left.extra, isHead) && std::ranges::all_of(left.absent, isHead);
+    const auto isRefused = [](const StoredKey& key) { return key.fate == StoredKey::Fate::Refused; };
+    if (left.sides.checkpoint && std::ranges::all_of(left.sides.stored, isRefused)) {
+        return; // There is no body.
+    }
     const bool areOfHead = areOfOutputLayers(left.mismatches) ||
                            std::ranges::all_of(left.mismatches, roles::isTaskHead, &ShapeMismatch::key);
     if (!bodyLoads || !areOfHead || !std::ranges::all_of(left.mismatches, differsInFirstAxis)) {

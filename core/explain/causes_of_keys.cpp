@@ -34,9 +34,10 @@ Cause nestingAmong(const Sides& sides)
     const auto named = std::ranges::find_if(sides.containers, training_names::isWeightsEntry);
     const bool isNamed = named != sides.containers.end();
     Cause cause = nestingIn(isNamed ? std::string_view(*named) : training_names::usualWeightsEntry);
-    if (!isNamed && std::ranges::none_of(sides.containers, training_names::isEntry)) {
-        cause.remedy =
-            fmt::format("Load the entry that holds this model's weights. The file has {}.", listSome(sides.containers));
+    if (!isNamed) {
+        const std::vector<std::string>& entries = sides.checkpoint ? sides.checkpoint->sections : sides.containers;
+        cause.remedy = fmt::format("Load the entry that holds this model's weights. The file has {}.",
+                                   listSome(entries.empty() ? sides.containers : entries));
     } else if (!sides.checkpoint) {
         cause.remedy += " Open the file here to do that.";
     }
@@ -61,6 +62,17 @@ std::vector<std::string> takeLoneBuffers(std::vector<std::string>& keys)
     return takeIf(keys, [&](const std::string& key) { return roles::isComputedBuffer(key) && !hasOwner(key); });
 }
 
+/// As after diffusers' fuse_qkv_projections, which keeps the parts.
+bool hasPartsBeside(const std::string& fused, const Sides& sides)
+{
+    const std::string_view family = roles::fusionRoles(fused).front().family;
+    const auto isPart = [&](const TensorPtr& tensor) {
+        return std::ranges::any_of(roles::fusionRoles(tensor->name),
+                                   [&](const roles::FusionRole& role) { return role.family == family && role.part; });
+    };
+    return std::ranges::any_of(sides.checkpoint->under(sides.scope + std::string(parentKey(parentKey(fused)))), isPart);
+}
+
 /// Some loaders stop at the keys that they refuse, and do not come to the parts that they miss.
 void findRefusedFusion(Leftovers& left)
 {
@@ -73,11 +85,18 @@ void findRefusedFusion(Leftovers& left)
         !std::ranges::all_of(left.extra, isFusedInFile)) {
         return;
     }
+    const std::string_view family = roles::fusionRoles(left.extra.front()).front().family;
     Cause cause{.id = cause_ids::fused,
-                .message = fmt::format("The file has {} in one tensor, and the model has no place for that.",
-                                       roles::fusionRoles(left.extra.front()).front().family),
+                .message = fmt::format("The file has {} in one tensor, and the model has no place for that.", family),
                 .remedy = "No rename helps: the data has to be split.",
                 .furtherStep = "split"};
+    if (std::ranges::all_of(left.extra, [&](const std::string& key) { return hasPartsBeside(key, left.sides); })) {
+        cause = {.id = cause_ids::fused,
+                 .message = fmt::format("The file has {} both apart and in one tensor, and the model takes them apart.",
+                                        family),
+                 .remedy = "The fused tensors are spare, unless the model was trained while it was fused.",
+                 .fixes = {suggestDropping(left, left.extra, "Drop the fused tensors", "The parts stay.")}};
+    }
     addEvidence(cause, "unexpected", left.extra);
     left.extra.clear();
     left.causes.push_back(std::move(cause));
@@ -142,9 +161,13 @@ void findNesting(Leftovers& left)
     } else {
         cause = nestingAmong(left.sides);
         addEvidence(cause, "unexpected", containers);
-        if (!left.sides.checkpoint) {
-            left.absent.clear(); // They may all be in that dictionary.
-        }
+        const auto mayBeInside = [&](const std::string& key) {
+            const auto holdsIt = [&](const std::string& entry) {
+                return left.sides.checkpoint->find(entry + "." + key);
+            };
+            return !left.sides.checkpoint || std::ranges::any_of(containers, holdsIt);
+        };
+        std::erase_if(left.absent, mayBeInside);
     }
 
     if (left.sides.checkpoint && !others.empty()) {

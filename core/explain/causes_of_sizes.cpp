@@ -53,7 +53,8 @@ std::optional<Cause> findOtherInputChannels(std::span<const ShapeMismatch> misma
     }
     const std::uint64_t inFile = first.checkpoint[inputAxis];
     const std::uint64_t inModel = first.model[inputAxis];
-    if (std::max(inFile, inModel) > mostChannels) {
+    const bool isInInnerBlock = roles::layerNumber(first.key.substr(roles::layerOf(first.key).size())).value_or(0) > 0;
+    if (std::max(inFile, inModel) > mostChannels || isInInnerBlock) {
         return std::nullopt;
     }
     return Cause{

@@ -77,14 +77,35 @@ logs::Judgement keepSoundRules(std::vector<InferredRule>& rules, const LoaderLog
     return judgement;
 }
 
-/// Makes rules for the names that the loader saw apply to the names in the file, which start with `scope`.
-void prependScope(std::vector<InferredRule>& rules, const std::string& scope)
+/// The inner dictionaries that have the refused keys. Of a GAN's two, the log does not tell which was loaded.
+std::vector<std::string> sectionsWithRefusedKeys(const LoaderLog& log, const logs::Sides& sides)
 {
-    const std::string prefix = Pattern::escape(scope);
+    std::vector<std::string> sections;
+    if (!sides.checkpoint || sides.scope.empty() || log.unexpected.keys.empty()) {
+        return sections;
+    }
+    for (const std::string& section : sides.checkpoint->sections) {
+        const auto isInside = [&](const std::string& key) { return sides.checkpoint->find(section + "." + key); };
+        if (Pattern::escape(section) == section && std::ranges::all_of(log.unexpected.keys, isInside)) {
+            sections.push_back(section);
+        }
+    }
+    return sections;
+}
+
+/// Makes rules for the names that the loader saw apply to the names in the file, which start with a scope.
+void prependScope(std::vector<InferredRule>& rules, const LoaderLog& log, const logs::Sides& sides)
+{
+    std::string from = Pattern::escape(sides.scope);
+    std::string to = from;
+    if (const std::vector<std::string> sections = sectionsWithRefusedKeys(log, sides); sections.size() > 1) {
+        from = fmt::format("{{entry:{}}}.", join(sections, ","));
+        to = "{entry}.";
+    }
     for (InferredRule& inferred : rules) {
         if (!inferred.rule.regex) {
-            inferred.rule.from.insert(0, prefix);
-            inferred.rule.to.insert(0, prefix);
+            inferred.rule.from.insert(0, from);
+            inferred.rule.to.insert(0, to);
         }
     }
 }
@@ -97,6 +118,15 @@ bool addsDefaultAdapterName(const Explanation& answer)
         }
     }
     return false;
+}
+
+/// Whether only the number of a layer in a Sequential changes.
+bool movesWithinSequence(const std::pair<std::string, std::string>& names)
+{
+    const std::string_view from = parentKey(names.first);
+    const std::string_view to = parentKey(names.second);
+    return from != to && parentKey(from) == parentKey(to) && indexValue(lastSegment(from)) &&
+           indexValue(lastSegment(to));
 }
 
 std::string remedyForRenaming(const Explanation& answer)
@@ -116,6 +146,10 @@ std::string remedyForRenaming(const Explanation& answer)
     if (refusedAlphas && !loader.loadsAdapters) {
         remedy += " The .alpha tensors have no place in the model: put their value in lora_alpha, or the adapter's "
                   "strength changes.";
+    }
+    if (std::ranges::any_of(answer.renames, movesWithinSequence)) {
+        remedy += " Probably one side has a layer without weights there. The results stay the same "
+                  "only if that changes nothing, as Dropout does and a pooling layer does not.";
     }
     return remedy;
 }
@@ -213,7 +247,7 @@ Explanation logs::explainKeys(LoaderLog log, const Checkpoint* checkpoint, const
 
     answer.rules = logs::findRenames(answer.log, sides, monitor);
     logs::Judgement judgement = keepSoundRules(answer.rules, answer.log, sides);
-    prependScope(answer.rules, sides.scope);
+    prependScope(answer.rules, answer.log, sides);
     answer.renames = std::move(judgement.renames);
 
     if (std::optional<Cause> guess = guessFromMissingAdapter(sides)) {

@@ -238,6 +238,13 @@ Outcome fileName(const Case& about, Cause& cause)
         return Outcome::Settled;
     }
 
+    static const RE2 fileOfVariant(R"(model\.(\w+)\.(?:safetensors|bin)\b)");
+    if (std::string variant; RE2::PartialMatch(about.complaint.line, fileOfVariant, &variant)) {
+        return settleAs(cause, cause_ids::script,
+                        fmt::format("The call asks for the variant {}, and the folder has only {}.", variant, file),
+                        "Leave out the argument variant. To compute in another dtype, pass that as torch_dtype.");
+    }
+
     const std::string message =
         fmt::format("The weights are there as {}, and this loader looks for other names.", file);
     const std::string sought = soughtFileLike(file, about.complaint.line);

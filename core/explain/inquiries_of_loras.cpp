@@ -108,6 +108,11 @@ Outcome inquiries::loraComponent(const Case& about, Cause& cause)
 {
     const Checkpoint& lora = *about.checkpoint;
     const std::string& sought = about.complaint.name;
+    const auto isInLora = [&](std::string_view part) { return !lora.under(part).empty(); };
+    if (sought.starts_with("text_encoder") && !isInLora(sought) && std::ranges::any_of(denoisers, isInLora)) {
+        return settleAs(cause, "", "The LoRA was not trained on the text encoder, so that warning does no harm.",
+                        "Nothing is needed for it.");
+    }
     if (std::ranges::count(denoisers, sought) == 0 || lora.tensors.empty() || !lora.under(sought).empty()) {
         return Outcome::Open;
     }

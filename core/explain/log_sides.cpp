@@ -1,5 +1,6 @@
 #include "core/explain/log_sides.h"
 
+#include "core/explain/log_messages.h"
 #include "core/model/adapter_keys.h"
 #include "core/model/description.h"
 #include "core/model/key_roles.h"
@@ -133,7 +134,10 @@ KnownClassPtr otherClassBuilt(const LoaderLog& log, const Checkpoint& checkpoint
 void addStoredKeys(Sides& sides, const LoaderLog& log, const std::string& prefix, std::span<const std::string> refused)
 {
     // A loader that rewrites names may have taken the prefix off them itself, and then it is no inner dictionary.
-    if (!log.loader.rewritesNames) {
+    // diffusers' loader of LoRAs needs the component's name that it takes off.
+    const bool isOfComponent = log.loader.name == diffusersLoaderName && log.loader.loadsAdapters &&
+                               (prefix == "unet." || prefix == "transformer." || prefix.starts_with("text_encoder"));
+    if (!log.loader.rewritesNames || isOfComponent) {
         sides.scope = prefix;
     }
     const std::unordered_set<const Tensor*> refusedTensors = matchRefusedNames(sides, prefix, refused);

@@ -1,10 +1,14 @@
 #include "core/explain/weighing.h"
 
+#include "core/explain/causes.h"
 #include "core/explain/deliberation.h"
 #include "core/explain/gguf_remedies.h"
 #include "core/explain/log_messages.h"
 #include "core/explain/open_questions.h"
 #include "core/explain/silent_faults.h"
+#include "core/model/peft.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -61,6 +65,26 @@ void addOtherNewerFields(Deliberation& state)
     }
 }
 
+/// diffusers takes a LoRA's alpha from the file alone.
+void warnOfStrengthInConfig(Deliberation& state)
+{
+    if (!state.checkpoint || !state.checkpoint->config(peft::configFile)) {
+        return;
+    }
+    // Its errors often come from PEFT, and only the LoRA's names show whom it is for.
+    if (state.answer.log.loader.name != diffusersLoaderName && state.checkpoint->under("unet").empty()) {
+        return;
+    }
+    const std::string strength = peft::describeStrength(*state.checkpoint);
+    for (Cause& cause : state.answer.causes) {
+        if (!strength.empty() && cause.id == cause_ids::renamed && !cause.fixes.empty()) {
+            cause.remedy += fmt::format(" The adapter has {}, which only {} records. load_lora_weights does not read "
+                                        "that, so set the strength there yourself.",
+                                        strength, peft::configFile);
+        }
+    }
+}
+
 } // namespace
 
 Explanation weighEvidence(Explanation ofKeys, const Checkpoint* checkpoint, const Monitor& monitor)
@@ -73,6 +97,7 @@ Explanation weighEvidence(Explanation ofKeys, const Checkpoint* checkpoint, cons
         addCausesOfKeys(state);
     }
     addOtherNewerFields(state);
+    warnOfStrengthInConfig(state);
     if (state.checkpoint && !state.hasFault()) {
         offerOwnConversion(state.answer, *state.checkpoint, state.monitor);
     }

@@ -74,6 +74,34 @@ private Q_SLOTS:
         QVERIFY(answer.recipe().empty());
     }
 
+    void bothNetworksOfAGanLoseTheirPrefix()
+    {
+        auto gan =
+            std::make_shared<Checkpoint>(*checkpointOf({{"d.module.fc.weight", {2}}, {"g.module.fc.weight", {2}}}));
+        gan->sections = {"d", "g"};
+        const std::string log = torchError({{"module.fc.weight", {2}}}, {{"fc.weight", {2}}});
+        QCOMPARE(namesOf(*fixed(log, gan)), (Names{"d.fc.weight", "g.fc.weight"}));
+        VERIFY_CONTAINS(cardOf(explained(torchError({{"d", {1}}, {"g", {1}}, {"epoch", {1}}}, {{"x.weight", {2}}}),
+                                         fixed(log, gan))),
+                        "The file has d and g.");
+    }
+
+    void aFixThatMayChangeTheResultsSaysSo()
+    {
+        VERIFY_CONTAINS(cardFor({{"down.0.weight", {2, 2}}, {"down.0.bias", {2}}},
+                                {{"down.1.weight", {2, 2}}, {"down.1.bias", {2}}}),
+                        "a pooling layer does not");
+        const Shapes row{{"a.weight", {8, 8, 1, 3}}};
+        QVERIFY(explained(torchError(row, {{"a.weight", {8, 8, 3, 1}}}), checkpointOf(row)).recipe().empty());
+    }
+
+    void aVariantThatIsNotThereIsTheCallsFault()
+    {
+        const CheckpointPtr model = openCheckpoint(writeModel(m_scratch / "plain", llamaShapes(), 1, llamaConfig()));
+        VERIFY_CONTAINS(cardOf(explained("OSError: Error no file named model.fp16.bin found in directory m.", model)),
+                        "Leave out the argument variant");
+    }
+
     void aRuleGoesByTheNamesInTheFile()
     {
         const std::string log =
