@@ -271,10 +271,15 @@ void requireChosen(const QuantizeChoice& choice, const Scheme& scheme)
                          "To change a scheme, put a dequantize step first. Its errors and the new ones add up, so the "
                          "original model is the better start.");
     }
-    const SkippedWeight& last = choice.skipped.back();
+    std::map<std::string_view, std::size_t> counts;
+    for (const SkippedWeight& each : choice.skipped) {
+        ++counts[each.reason];
+    }
+    const SkippedWeight& typical =
+        *std::ranges::max_element(choice.skipped, {}, [&](const SkippedWeight& each) { return counts[each.reason]; });
     throwNothingToDo(
-        fmt::format("No weight fits {}. {} is not quantized: {}.", scheme.name, last.tensor->name, last.reason),
-        "Choose another scheme or group size.");
+        fmt::format("No weight fits {}. {} is not quantized: {}.", scheme.name, typical.tensor->name, typical.reason),
+        scheme.groups.empty() ? "Choose another scheme." : "Choose another scheme or group size.");
 }
 
 const StepType& quantizeType()

@@ -27,6 +27,8 @@ struct ExportDestination {
     std::string_view remark;
     /// A checkpoint that is laid out for this needs no steps of the program's own.
     std::optional<Runtime> runtime = {};
+    /// It has its own ways with names and quantized weights, so only faults are mended for it.
+    bool takesFileAsItIs = false;
 };
 
 constexpr auto allExportDestinations = std::to_array<ExportDestination>({
@@ -44,6 +46,7 @@ constexpr auto allExportDestinations = std::to_array<ExportDestination>({
      "Save it as safetensors. Quantize offers MLX's other schemes."},
     {"MLC", [](Recipe& steps, const Checkpoint&, bool) { steps.push_back(mlcStep({.scheme = "q4f16_1"})); },
      "Save it as MLC. Edit the step to choose another scheme or a conversation template."},
+    {.name = "ComfyUI", .remark = "Save it as one safetensors file.", .takesFileAsItIs = true},
     {"load_state_dict",
      [](Recipe& steps, const Checkpoint& checkpoint, bool) {
          const bool lacksHead = tied::isHeadDeclared(checkpoint) && tied::isHeadImplied(checkpoint);
@@ -53,6 +56,20 @@ constexpr auto allExportDestinations = std::to_array<ExportDestination>({
      },
      "Save it as one PyTorch or safetensors file. A strict load wants every tied name stored."},
 });
+
+/// No program runs a training checkpoint, so its model is taken out of it first.
+Recipe stepsToMend(const CheckpointPtr& checkpoint, const Monitor& monitor)
+{
+    std::vector<Diagnosis> diagnoses = checkHealth(*checkpoint, monitor);
+    const auto nested = std::ranges::find(diagnoses, "nested", [](const Diagnosis& each) { return each.finding.id; });
+    if (nested == diagnoses.end()) {
+        return losslessFixes(checkpoint, diagnoses, monitor);
+    }
+    Recipe steps = nested->fix;
+    const CheckpointPtr model = applyRecipe(steps, checkpoint, monitor).checkpoint;
+    std::ranges::copy(losslessFixes(model, checkHealth(*model, monitor), monitor), std::back_inserter(steps));
+    return steps;
+}
 
 bool isReadBy(const QuantizedWeight& weight, std::string_view destination)
 {
@@ -129,7 +146,15 @@ ExportPlan planExport(const CheckpointPtr& checkpoint, std::string_view destinat
                      .cause = "Its tensors have names that cannot be converted for " + std::string(destination) + ".",
                      .remedy = "Start from the model as transformers saves it."});
     }
-    ExportPlan plan{losslessFixes(checkpoint, checkHealth(*checkpoint, monitor), monitor), std::string(found->remark)};
+    ExportPlan plan{stepsToMend(checkpoint, monitor), std::string(found->remark)};
+    if (found->takesFileAsItIs && runtime == Runtime::LlamaCpp) {
+        plan.remark = "Its GGUF nodes read the file as it is.";
+    } else if (runtime != found->runtime) {
+        plan.format = usualContainer().id;
+    }
+    if (found->takesFileAsItIs) {
+        return plan;
+    }
     if (llama_cpp::hasMetaLayout(*checkpoint)) {
         plan.steps.push_back(toTransformersStep());
     }
@@ -151,6 +176,10 @@ ExportPlan planExport(const CheckpointPtr& checkpoint, std::string_view destinat
     }
     if (found->addSteps) {
         found->addSteps(plan.steps, *mended, readsAll && !weights.empty());
+    }
+    if (!readsAll) {
+        plan.remark += " It is quantized in a scheme that this program does not read, and what that lost stays lost. "
+                       "If you have the plain model, or can undo the quantizing, start from there.";
     }
     return plan;
 }

@@ -28,6 +28,8 @@ struct ExportPlan {
     Recipe steps;
     /// What is left to do or to know.
     std::string remark;
+    /// The format to save in, if no step is needed. Empty for the one that it has.
+    std::string format;
 };
 
 /// The fixes that lose nothing, and then what the program needs.

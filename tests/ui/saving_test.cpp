@@ -1,5 +1,7 @@
+#include "core/tasks/destinations.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/open/open.h"
+#include "support/containers.h"
 #include "support/driver.h"
 
 #include <QApplication>
@@ -54,6 +56,21 @@ private Q_SLOTS:
         user.click("fixAndSave");
         user.settle();
         QCOMPARE(namesOf(*openCheckpoint(user.scratch() / "m-fixed")).front(), std::string("lm_head.weight"));
+    }
+
+    void aTrainingCheckpointLeavesItsDictionaryForSafetensors()
+    {
+        Driver user;
+        const std::string value = py::dict({{"state_dict", py::dict({{"fc.weight", py::tensor("0", 1, {1}, {1})}})}});
+        user.open({writeFile(user.scratch() / "last.ckpt", torchArchive(value, {{"0", "live"}}))});
+        const Recipe forComfyUi = planExport(user.document().current(), "ComfyUI", {}).steps;
+        QCOMPARE(namesOf(*applyRecipe(forComfyUi, user.document().current()).checkpoint), Names{"fc.weight"});
+
+        user.click("save");
+        user.type("target", QString::fromStdString(user.scratch() / "flat.safetensors"));
+        user.click("fixAndSave");
+        user.settle();
+        QCOMPARE(namesOf(*openCheckpoint(user.scratch() / "flat.safetensors")), Names{"fc.weight"});
     }
 
     void theQuitPromptSaves()

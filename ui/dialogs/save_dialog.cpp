@@ -140,7 +140,7 @@ SaveDialog::SaveDialog(DocumentPtr document, const std::string& format, Recipe o
             [this](bool isSaving) { m_save->setEnabled(!isSaving && m_plan); });
     connect(&m_saving, &Job::runningChanged, m_progress, &QWidget::setVisible);
     connect(m_questions, &SaveQuestions::changed, this, &SaveDialog::replan);
-    connect(m_questions, &SaveQuestions::formatChanged, this, &SaveDialog::suggestPlace);
+    connect(m_questions, &SaveQuestions::formatChanged, this, &SaveDialog::review);
     review();
     m_questions->setFocus();
 }
@@ -164,7 +164,7 @@ void SaveDialog::review()
 {
     const Recipe steps = m_document->recipe();
     if (steps.empty()) {
-        m_steps->setText(tr("No changes are pending, so the tensors are saved as they are."));
+        m_steps->setText(tr("No changes are pending."));
     } else {
         m_steps->setText(
             breakable(tr("Applies %1: %2").arg(shown(countOf(steps.size(), "step")), shown(describeSteps(steps)))));
@@ -180,11 +180,15 @@ void SaveDialog::showReview(std::span<const Diagnosis> diagnoses)
     m_fix = m_offered;
     std::vector<std::string> faults;
     for (const Diagnosis& diagnosis : diagnoses) {
-        if (diagnosis.finding.severity == Severity::Note) {
-            continue;
-        }
-        if (m_fix.empty()) {
+        // In another format, the name of the inner dictionary would start every key.
+        const bool isFlattened =
+            diagnosis.finding.id == "nested" && m_questions->options().format != m_document->current()->format;
+        const bool isFault = diagnosis.finding.severity != Severity::Note;
+        if (m_fix.empty() && (isFault || isFlattened)) {
             m_fix = diagnosis.fix;
+        }
+        if (!isFault) {
+            continue;
         }
         // A finding with a label and no step is one that saving mends.
         const bool isMendedBySaving = !diagnosis.fixLabel.empty() && diagnosis.fix.empty();

@@ -18,7 +18,6 @@
 #include <QLabel>
 #include <QLineEdit>
 #include <QRadioButton>
-#include <QSignalBlocker>
 
 #include <algorithm>
 #include <utility>
@@ -106,20 +105,26 @@ QPushButton* SaveQuestions::makeChooseButton(const Path& origin)
 void SaveQuestions::addConversionRow(std::string_view format, const StepType& conversion)
 {
     ConversionRow row{shown(format), new QWidget};
-    QHBoxLayout* layout = makeRow({});
-    row.widget->setLayout(layout);
+    QVBoxLayout* lines = makeColumn(row.widget, {}, 6);
+    QHBoxLayout* choices = makeRow({});
+    lines->addLayout(choices);
     for (const Field& field : conversion.fields) {
         auto* editor = new FieldEditor(field);
+        QHBoxLayout* line = choices;
+        if (field.kind == FieldKind::Path) { // A path needs the whole width.
+            line = makeRow({});
+            lines->addLayout(line);
+        }
         if (row.editors.empty()) {
             row.widget->setFocusProxy(editor); // The row's own label stands before it.
         } else {
-            layout->addWidget(makeLabel(shown(field.label), "muted"));
+            line->addWidget(makeLabel(shown(field.label), "muted"));
         }
-        layout->addWidget(editor);
+        line->addWidget(editor);
         connect(editor, &FieldEditor::edited, this, &SaveQuestions::refresh);
         row.editors[field.key] = editor;
     }
-    layout->addStretch();
+    choices->addStretch();
     m_form->addRow('&' + shown(formatTitle(format)), row.widget);
     m_conversions.push_back(std::move(row));
 }
@@ -131,7 +136,6 @@ void SaveQuestions::takeTarget()
     // A name that says a format is obeyed.
     if (const WrittenFormat* named = formatOfTarget(options().target)) {
         if (const int index = m_format->findData(shown(named->id)); index >= 0) {
-            const QSignalBlocker quietly(m_format);
             m_format->setCurrentIndex(index);
         }
     }

@@ -108,10 +108,10 @@ Cell DiffModel::stateCell(KeyTree::NodeId node) const
     }
 
     if (cell.chips.isEmpty()) {
-        QString text = shown(diffStateName(DiffState::Same));
+        QString text = m_tree->diff->hasValues ? tr("same") : tr("same shape");
         if (m_tree->states[node].has(DiffState::Renamed)) {
             // The rename shows on another row, above this one or inside it.
-            text = keys().isLeaf(node) ? tr("same once renamed") : QString();
+            text = keys().isLeaf(node) ? tr("fits once renamed") : QString();
         }
         return {.text = text, .color = colors().muted};
     }

@@ -171,6 +171,7 @@ void BrowsePage::fillDetailsCard(QFrame* card)
             });
     connect(m_modelPanel, &ModelPanel::patternPicked, m_filter, &QLineEdit::setText);
     connect(m_modelPanel, &ModelPanel::comparisonRequested, this, &Page::comparisonWithConfigRequested);
+    connect(m_modelPanel, &ModelPanel::mergeRequested, this, &Page::mergeIntoBaseRequested);
     connect(m_findings, &FindingsPanel::fixRequested, this, &BrowsePage::startFix);
     connect(m_findings, &FindingsPanel::valueRequested, this, &BrowsePage::showOddValueOfFinding);
     connect(m_findings, &FindingsPanel::tensorPicked, this, &BrowsePage::revealNamed);
@@ -382,7 +383,7 @@ void BrowsePage::showOverview(Overview overview)
     m_model->setModules(overview.shards);
     m_view->viewport()->update();
     m_summary->showSummary(*m_mapped, overview.summary, overview.model.facts);
-    m_modelPanel->showModel(std::move(overview.model), *overview.shards);
+    m_modelPanel->showModel(std::move(overview.model), *overview.shards, overview.summary.adapter);
     m_maps->showCheckpoint(std::move(overview.shards), overview.summary, std::move(overview.scan));
     showSelection();
 }

@@ -317,7 +317,7 @@ void ComparePage::addRemarks(std::vector<Suggestion>& suggestions) const
     }
 
     for (const std::string& warning : m_diff->warnings) {
-        suggestions.push_back({.title = tr("Some quantized weights are in doubt").toStdString(), .reason = warning});
+        suggestions.push_back({.title = tr("About this comparison").toStdString(), .reason = warning});
     }
 }
 

@@ -118,7 +118,7 @@ void DocumentCommands::exportFor(const DocumentPtr& document, const std::string&
         if (plan.steps.empty()) {
             const QString text =
                 tr("No edit is known to be needed for %1. %2").arg(shown(destination), shown(plan.remark));
-            m_banner->showInfo(text, tr("Save…"), [this, document] { run(Command::Save, document, {}); });
+            m_banner->showInfo(text, tr("Save…"), [this, document, format = plan.format] { saveAs(document, format); });
             return;
         }
         auto* dialog = new EditDialog(document, tr("Export for %1").arg(shown(destination)), m_window);
@@ -127,7 +127,7 @@ void DocumentCommands::exportFor(const DocumentPtr& document, const std::string&
             lines.append(QString("%1. %2").arg(lines.size() + 1).arg(shown(step->describe())));
         }
         dialog->addRemark(lines.join('\n') + "\n\n" + shown(plan.remark));
-        dialog->preview([steps = plan.steps] { return steps; });
+        dialog->previewFixed(plan.steps);
         dialog->open();
     };
     // The plan is for the result of the edits that are under way.
@@ -160,7 +160,7 @@ void DocumentCommands::loadRecipeFrom(const DocumentPtr& document, const QString
                         return;
                     }
                     auto* dialog = new EditDialog(target, QFileInfo(path).fileName(), m_window);
-                    dialog->preview([&] { return recipe; });
+                    dialog->previewFixed(recipe);
                     dialog->open();
                 });
 }

@@ -298,6 +298,7 @@ void MainWindow::addPage(Page* page)
     connect(page, &Page::requested, this, &MainWindow::run);
     connect(page, &Page::openRequested, this, &MainWindow::open);
     connect(page, &Page::comparisonWithConfigRequested, this, &MainWindow::compareWithConfig);
+    connect(page, &Page::mergeIntoBaseRequested, this, [this, page] { mergeIntoBase(*page->documents().front()); });
     connect(page, &Page::failed, &m_commands, &DocumentCommands::showProblem);
     connect(page, &Page::recipeSaveRequested, &m_commands, &DocumentCommands::saveRecipe);
     connect(page, &Page::saveRequested, &m_commands, &DocumentCommands::saveAs);

@@ -29,6 +29,7 @@ Q_SIGNALS:
     void openRequested(const QStringList& paths);
     void scanRequested(const shardwright::ui::DocumentPtr& document);
     void comparisonWithConfigRequested();
+    void mergeIntoBaseRequested();
     /// The page lets go of a document that has pending changes.
     void keepRequested(const shardwright::ui::DocumentPtr& document);
     void recipeSaveRequested(const shardwright::Recipe& recipe, const QString& path);

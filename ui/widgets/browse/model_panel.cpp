@@ -28,7 +28,8 @@ constexpr int longestContextPower = 24;
 ModelPanel::ModelPanel()
     : m_diagram(new BlockDiagram), m_included(makeLabel({}, "muted")), m_context(new QSlider(Qt::Horizontal)),
       m_contextText(makeLabel()), m_chart(new MemoryChart), m_facts(makeParagraph()),
-      m_compare(makeButton(tr("Compare with its config"), "compareWithConfig", this, &ModelPanel::comparisonRequested))
+      m_compare(makeButton(tr("Compare with its config"), "compareWithConfig", this, &ModelPanel::comparisonRequested)),
+      m_merge(makeButton(tr("Merge into its base…"), "mergeIntoBase", this, &ModelPanel::mergeRequested))
 {
     setObjectName("model");
     m_facts->setObjectName("modelFacts");
@@ -55,16 +56,17 @@ ModelPanel::ModelPanel()
     column->addWidget(m_diagram);
     column->addWidget(m_memory);
     column->addWidget(m_facts);
-    column->addLayout(makeRow({m_compare, nullptr}));
+    column->addLayout(makeRow({m_compare, m_merge, nullptr}));
     column->addStretch();
     m_memory->hide();
     m_compare->hide();
+    m_merge->hide();
 
     connect(m_diagram, &BlockDiagram::picked, this, &ModelPanel::patternPicked);
     connect(m_context, &QSlider::valueChanged, this, &ModelPanel::showMemory);
 }
 
-void ModelPanel::showModel(ModelSheet sheet, const ShardLayout& layout)
+void ModelPanel::showModel(ModelSheet sheet, const ShardLayout& layout, const std::optional<AdapterSummary>& adapter)
 {
     m_sheet = std::move(sheet);
     m_diagram->showBlocks(m_sheet.blocks, layout.moduleOfTensor, layout.modules.size());
@@ -73,8 +75,14 @@ void ModelPanel::showModel(ModelSheet sheet, const ShardLayout& layout)
         m_context->setMaximum(std::clamp(power, shortestContextPower, longestContextPower));
     }
     showMemory();
-    showFacts();
+    const bool isAdapterAlone = adapter && !m_sheet.facts.isKnown;
+    if (isAdapterAlone) {
+        showAdapter(*adapter);
+    } else {
+        showFacts();
+    }
     m_compare->setVisible(m_sheet.facts.isKnown);
+    m_merge->setVisible(isAdapterAlone && adapter->type == "LORA");
 }
 
 std::uint64_t ModelPanel::chosenContext() const
@@ -91,6 +99,15 @@ void ModelPanel::showMemory()
     m_contextText->setText(shown(groupDigits(chosenContext())));
     m_included->setText(cacheBytes > 0 ? tr("weights and cache; no activations") : tr("weights only"));
     m_chart->showSizes(m_sheet.weights, cacheBytes);
+}
+
+void ModelPanel::showAdapter(const AdapterSummary& adapter)
+{
+    QString text = tr("An adapter holds only changes to a base model.");
+    if (!adapter.baseModel.empty()) {
+        text += '\n' + tr("It was trained on %1.").arg(shown(adapter.baseModel));
+    }
+    m_facts->setText(breakable(text));
 }
 
 void ModelPanel::showFacts()

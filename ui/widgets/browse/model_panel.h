@@ -2,6 +2,7 @@
 
 #include "core/browse/model_sheet.h"
 #include "shardwright/analysis/shard_layout.h"
+#include "shardwright/analysis/summary.h"
 
 #include <QWidget>
 
@@ -20,15 +21,17 @@ class ModelPanel : public QWidget {
 
 public:
     ModelPanel();
-    /// `layout` is of the same checkpoint.
-    void showModel(ModelSheet sheet, const ShardLayout& layout);
+    /// `layout` and `adapter` are of the same checkpoint.
+    void showModel(ModelSheet sheet, const ShardLayout& layout, const std::optional<AdapterSummary>& adapter);
 
 Q_SIGNALS:
     void patternPicked(const QString& pattern);
     void comparisonRequested();
+    void mergeRequested();
 
 private:
     void showMemory();
+    void showAdapter(const AdapterSummary& adapter);
     void showFacts();
     std::uint64_t chosenContext() const;
 
@@ -42,6 +45,7 @@ private:
     MemoryChart* m_chart;
     QLabel* m_facts;
     QPushButton* m_compare;
+    QPushButton* m_merge;
 };
 
 } // namespace shardwright::ui

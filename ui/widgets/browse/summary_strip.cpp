@@ -44,13 +44,13 @@ public:
             lines.append(shown(fmt::format("{}: {} in {}", share.dtype.name(), formatBytes(share.bytes),
                                            countOf(share.tensors, "tensor"))));
             if (lines.size() <= mostNamed && percent >= smallestNamedPercent) {
-                m_legend += shown(fmt::format("  {} {:.0f}%", share.dtype.name(), percent));
+                m_legends.append(shown(fmt::format("  {} {:.0f}%", share.dtype.name(), percent)));
             }
         }
         setToolTip(plainToolTip(lines.join('\n')));
         setAccessibleName(lines.join(", "));
         setFont(scaledFont(0.9));
-        setMinimumSize(fontMetrics().horizontalAdvance(m_legend) + 40, QFontMetrics(factFont()).height());
+        setMinimumSize(shortestBar, QFontMetrics(factFont()).height());
     }
 
 protected:
@@ -58,7 +58,15 @@ protected:
     {
         QPainter painter(this);
         constexpr int longestBar = 240;
-        const double length = std::min(longestBar, width() - fontMetrics().horizontalAdvance(m_legend));
+        // In a narrow window the other facts come first, and the tooltip has all the names.
+        QString legend;
+        for (const QString& next : std::as_const(m_legends)) {
+            if (shortestBar + fontMetrics().horizontalAdvance(legend + next) > width()) {
+                break;
+            }
+            legend += next;
+        }
+        const double length = std::min(longestBar, width() - fontMetrics().horizontalAdvance(legend));
         double x = 0;
         for (const DTypeShare& share : m_shares) {
             const double part = length * static_cast<double>(share.bytes) / std::max(m_total, 1.0);
@@ -66,13 +74,15 @@ protected:
             x += part;
         }
         painter.setPen(colors().muted);
-        painter.drawText(rect().adjusted(static_cast<int>(length), 0, 0, 0), Qt::AlignVCenter, m_legend);
+        painter.drawText(rect().adjusted(static_cast<int>(length), 0, 0, 0), Qt::AlignVCenter, legend);
     }
 
 private:
+    static constexpr int shortestBar = 40;
+
     std::vector<DTypeShare> m_shares;
     double m_total = 0;
-    QString m_legend;
+    QStringList m_legends;
 };
 
 } // namespace

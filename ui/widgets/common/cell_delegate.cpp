@@ -72,7 +72,8 @@ QString elidedText(const Cell& cell, const QFontMetrics& metrics, int width)
             return metrics.elidedText(cell.text.left(start), Qt::ElideRight, room) + rest;
         }
     }
-    return metrics.elidedText(cell.text, Qt::ElideMiddle, width);
+    const bool isSentence = !cell.isKey && cell.text.endsWith(u'.');
+    return metrics.elidedText(cell.text, isSentence ? Qt::ElideRight : Qt::ElideMiddle, width);
 }
 
 int widthOfChips(const QList<Chip>& chips)

@@ -11,6 +11,8 @@
 #include <QLabel>
 #include <QMenu>
 #include <QPushButton>
+#include <QScrollArea>
+#include <QScrollBar>
 #include <QVBoxLayout>
 
 #include <algorithm>
@@ -37,7 +39,15 @@ PendingPanel::PendingPanel(Qt::Orientation orientation)
         return;
     }
     QVBoxLayout* column = makeColumn(this, {0, 6, 0, 0}, 6);
-    column->addWidget(makeScrollArea(list), 1);
+    QScrollArea* area = makeScrollArea(list);
+    // The list grows by a step, which should then be in sight.
+    QScrollBar* bar = area->verticalScrollBar();
+    connect(bar, &QScrollBar::rangeChanged, this, [this, bar] {
+        if (const QLayoutItem* last = m_steps->itemAt(m_steps->count() - 1)) {
+            bar->setValue(last->geometry().top());
+        }
+    });
+    column->addWidget(area, 1);
     column->addLayout(makeRow({m_undo, m_redo, m_recipe, nullptr}));
 }
 
