@@ -67,7 +67,16 @@ void findEarlyLora(Leftovers& left)
         const bool hasOneMoreAxis = mismatch.checkpoint.size() == 3 && mismatch.model.size() == 2;
         return roles::isAdapterPart(mismatch.key) && hasOneMoreAxis && mismatch.checkpoint.back() == 1;
     };
-    if (std::ranges::none_of(left.mismatches, isConvolution)) {
+    // A log that is cut short may show only the first factor.
+    const auto isStoredAsConvolution = [](const StoredKey& key) {
+        return roles::isAdapterPart(key.name) && key.shape && key.shape->size() == 3 && key.shape->back() == 1;
+    };
+    const auto isMatrixOfAdapter = [](const ShapeMismatch& each) {
+        return roles::isAdapterPart(each.key) && each.model.size() == 2;
+    };
+    const bool isShownByFile = std::ranges::any_of(left.mismatches, isMatrixOfAdapter) &&
+                               std::ranges::any_of(left.sides.stored, isStoredAsConvolution);
+    if (std::ranges::none_of(left.mismatches, isConvolution) && !isShownByFile) {
         return;
     }
     Cause cause{.id = cause_ids::loaderTooOld,

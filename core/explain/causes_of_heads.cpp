@@ -3,6 +3,7 @@
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
 #include "core/model/model_classes.h"
+#include "core/model/tied_weights.h"
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/ties.h"
 #include "shardwright/keys/key.h"
@@ -175,7 +176,10 @@ void findStoredTiedHead(Leftovers& left)
                roles::hasRowPerToken(roles::weightOf(key.substr(0, key.rfind(".weight"))));
     };
     const bool refusesOnlyHead = !left.extra.empty() && std::ranges::all_of(left.extra, isInHead);
-    if (!refusesOnlyHead || !left.absent.empty() || !isServingLoader(left.log.loader) || configDeniesTie(left.sides)) {
+    const bool isKnownToBeTied = left.sides.checkpoint && tied::isHeadDeclared(*left.sides.checkpoint);
+    const bool goesByConfig =
+        isServingLoader(left.log.loader) || (buildsFromFileAlone(left.log.loader) && isKnownToBeTied);
+    if (!refusesOnlyHead || !left.absent.empty() || !goesByConfig || configDeniesTie(left.sides)) {
         return;
     }
 

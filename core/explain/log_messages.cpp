@@ -61,7 +61,7 @@ constexpr auto messageTable = std::to_array<Message>({
     {&vllm, Unexpected, "no module or parameter named '<key>'", First},
     {&vllm, Unexpected, "KeyError: '<key>'", First, R"((?s)(?:\A\s*|(?:params_dict|load_weights|Load weight begin|(?i:vllm)).*)KeyError: ?.\w+\.\w)"},
 
-    {&sglang, Unexpected, "Parameter <key> not found in params_dict", First},
+    {&sglang, Unexpected, "<key> not found in params_dict", First},
     {&mlx, Missing, "Missing <number> parameters:", AllAndNoOthers},
     {&mlx, Missing, "Missing parameters:", AllAndNoOthers},
     {&mlx, Unexpected, "Received <number> parameters not in model:"},

@@ -28,6 +28,15 @@ bool accountsForAllKeys(const Suspect& suspect)
     return mendsConfig(suspect) || suspect.is("shadowed-weights") || isSureRenaming;
 }
 
+/// Whether the loader met a tensor in another shape than the opened weights have it in.
+bool logsShapeOfOtherFile(const Deliberation& state)
+{
+    return std::ranges::any_of(state.answer.log.mismatches, [&](const ShapeMismatch& mismatch) {
+        const Tensor* stored = state.checkpoint->find(mismatch.key);
+        return stored && stored->shape == mismatch.model;
+    });
+}
+
 /// Whether the finding is the reason behind what the keys show.
 bool liesBehindKeys(const Deliberation& state, const Suspect& suspect)
 {
@@ -38,6 +47,9 @@ bool liesBehindKeys(const Deliberation& state, const Suspect& suspect)
     }
     if (!suspect.isFault || suspect.is("missing-module")) {
         return false;
+    }
+    if (suspect.is("shadowed-weights") && logsShapeOfOtherFile(state)) {
+        return true;
     }
     if (state.keysShow(id)) { // These say what the keys do, and name the setting that is at fault.
         return suspect.is("quantization-mismatch") || suspect.is("stale-quantization");

@@ -203,7 +203,7 @@ void SaveDialog::showReview(std::span<const Diagnosis> diagnoses)
     }
     if (!m_fix.empty()) {
         lines.append(tr("A fix is on offer and has not been applied: %1").arg(shown(describeSteps(m_fix))));
-        if (m_document->steps().empty()) {
+        if (m_document->steps().empty() && m_questions->hasSuggestedTarget()) {
             lines.append(tr("With the fix, the suggested name ends in -fixed and not in -copy."));
         }
         m_savesWhenReady = false; // The user has not seen this one yet.

@@ -180,6 +180,11 @@ void SaveQuestions::suggestTarget(const QString& path)
     }
 }
 
+bool SaveQuestions::hasSuggestedTarget() const
+{
+    return m_target->text() == m_suggested;
+}
+
 void SaveQuestions::offerReplacing()
 {
     m_replace->setVisible(!m_inPlace->isChecked());

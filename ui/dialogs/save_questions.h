@@ -29,6 +29,7 @@ public:
 
     /// It does not overwrite what the user has typed.
     void suggestTarget(const QString& path);
+    bool hasSuggestedTarget() const;
     void offerReplacing();
 
 Q_SIGNALS:

@@ -96,6 +96,12 @@ SummaryStrip::SummaryStrip() : m_row(makeRow({}, 28))
     setFixedHeight(QFontMetrics(factFont()).height() + fontMetrics().height() + 26);
 }
 
+void SummaryStrip::resizeEvent(QResizeEvent* /*event*/)
+{
+    constexpr int roomyWidth = 1150;
+    m_row->setSpacing(width() < roomyWidth ? 12 : 28);
+}
+
 void SummaryStrip::addFact(const QString& caption, QWidget* value, int stretch)
 {
     auto* fact = new QWidget;

@@ -23,6 +23,9 @@ public:
 Q_SIGNALS:
     void findingsClicked();
 
+protected:
+    void resizeEvent(QResizeEvent* event) override;
+
 private:
     void addFact(const QString& caption, QWidget* value, int stretch = 0);
     /// Adds nothing if the value is empty.
