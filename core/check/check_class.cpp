@@ -2,8 +2,10 @@
 #include "core/check/checks.h"
 #include "core/check/mending.h"
 #include "core/checkpoint/components.h"
+#include "core/fit/mlx_layout.h"
 #include "core/formats/pipeline/pipeline.h"
 #include "core/model/config_keys.h"
+#include "core/model/model_facts.h"
 #include "core/quant/config_block.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
@@ -204,17 +206,22 @@ private:
         const std::string_view name = lastSegment(field.key);
         const std::string scope = field.key.substr(0, field.key.size() - name.size());
         const bool isWidth = name == "hidden_size" || name == "n_embd" || name == "d_model";
-        if (isWidth && !m_model.config()->has(scope + "head_dim")) {
+        const bool hasHeads = modelFactsOf(m_model).value_or(ModelFacts()).heads.has_value();
+        if (isWidth && hasHeads && !m_model.config()->has(scope + "head_dim")) {
             diagnosis.isFixLossless = false;
             diagnosis.finding.remedy += " A model of another width usually has another number of heads too, which the "
                                         "shapes do not tell. Take that from the original's config.";
         }
     }
 
-    std::string remedyUnlessStale(std::string usual) const
+    std::string remedyOr(std::string usual) const
     {
         if (m_staleFields.size() == 1) {
             return "Set " + asCorrected(m_staleFields.front()) + " in the config.";
+        }
+        if (hasUnmergedAdapter(m_fit)) {
+            return "The model was saved with its adapter still on it. Load it into the same PEFT model, call "
+                   "merge_and_unload, and save that. Renaming or dropping would lose what the adapter learned.";
         }
         return usual;
     }
@@ -233,7 +240,7 @@ private:
             message += fmt::format(" In all, {} do not fit: {}.", countOf(names.size(), "tensor"), foldedList(names));
         }
         add("wrong-shape", Severity::Error, std::move(names), std::move(message),
-            remedyUnlessStale("Use the config that was saved with these weights, or the weights that belong to it."));
+            remedyOr("Use the config that was saved with these weights, or the weights that belong to it."));
     }
 
     void addMissing(const std::optional<Renaming>& renaming)
@@ -247,8 +254,8 @@ private:
             add("missing-tensor", Severity::Error, namesIn(m_fit.missing),
                 fmt::format("{} needs {} that it will not find: {}. {} {}.", m_known.name(),
                             countOf(m_fit.missing.size(), "tensor"), listNames(m_fit.missing), m_known.loader(), deed),
-                remedyUnlessStale("Get the complete checkpoint, or copy them from the model that this one came from. "
-                                  "No edit can make up a weight."));
+                remedyOr("Get the complete checkpoint, or copy them from the model that this one came from. "
+                         "No edit can make up a weight."));
         if (renaming) {
             offer(*renaming, added);
         }
@@ -288,8 +295,8 @@ private:
         if (m_fit.unexpected.empty()) {
             return;
         }
-        std::string remedy = remedyUnlessStale("Use the config and the class that these weights were saved with. If "
-                                               "the model does not need them, drop them.");
+        std::string remedy = remedyOr("Use the config and the class that these weights were saved with. If "
+                                      "the model does not need them, drop them.");
         if (canBeRenamed) {
             remedy = "Rename them to the names that are missing.";
         }
@@ -360,11 +367,11 @@ Verdict judgeModel(const Checkpoint& model, const PipelinePart& part, Diagnoses&
                 .loader = known.loader(),
                 .namesFit = true};
     }
-    if (quant::declaresMlx(*model.config())) {
+    if (const bool isQuantized = quant::declaresMlx(*model.config()); isQuantized || mlx_layout::hasOwnStacks(model)) {
         return {Answer::Loads,
                 fmt::format("Every name and shape is what {} has with this config, as mlx-lm lays it out. "
-                            "transformers does not read MLX's quantized weights.",
-                            known.name()),
+                            "transformers does not read MLX's {}.",
+                            known.name(), isQuantized ? "quantized weights" : "stacks of experts"),
                 known.loader(), /*namesFit=*/true};
     }
     if (fit.isBodyAlone) {

@@ -24,9 +24,8 @@ std::vector<std::string> absentModuleFolders(const Checkpoint& checkpoint,
     std::vector<std::string> absent;
     for (const sentence_modules::Module& module : modules) {
         const std::string top = module.folder.substr(0, module.folder.find('/'));
-        const bool isThere = top == "." || std::ranges::count(checkpoint.sideFiles, top) > 0 ||
-                             std::ranges::count(checkpoint.otherWeights, top) > 0;
         const bool isCopiedWhole = std::ranges::count(checkpoint.sideFiles, top) > 0;
+        const bool isThere = top == "." || isCopiedWhole || std::ranges::count(checkpoint.otherWeights, top) > 0;
         const auto has = [&](const char* file) { return openBeside(checkpoint, module.folder + file) != nullptr; };
         if (!isThere && sentence_modules::needsFolder(module)) {
             absent.push_back(module.folder);

@@ -17,6 +17,9 @@ struct Renaming {
     Fit rest;
 };
 
+/// A rename would make such a model load, without what its adapter has learned.
+bool hasUnmergedAdapter(const Fit& fit);
+
 /// Nothing unless a rename leaves no tensor missing, or none unexpected.
 std::optional<Renaming> findRenaming(const Checkpoint& checkpoint, const KnownClass& known, const Fit& fit,
                                      const Monitor& monitor);

@@ -1,5 +1,6 @@
 #include "core/check/mending.h"
 #include "core/fit/logical_weights.h"
+#include "core/model/key_roles.h"
 #include "shardwright/analysis/rule_inference.h"
 #include "shardwright/base/error.h"
 #include "shardwright/edit/recipe.h"
@@ -126,10 +127,15 @@ std::vector<NamedShape> underLoadedNames(const KnownClass& known, std::span<cons
 
 } // namespace
 
+bool hasUnmergedAdapter(const Fit& fit)
+{
+    return std::ranges::any_of(fit.unexpected, roles::isAdapterPart, &NamedShape::name);
+}
+
 std::optional<Renaming> findRenaming(const Checkpoint& checkpoint, const KnownClass& known, const Fit& fit,
                                      const Monitor& monitor)
 {
-    if (fit.missing.empty() || fit.unexpected.empty()) {
+    if (fit.missing.empty() || fit.unexpected.empty() || hasUnmergedAdapter(fit)) {
         return std::nullopt;
     }
     if (auto removal = tried(removalOfPrefix(known, fit), checkpoint, known, fit, monitor)) {

@@ -4,7 +4,6 @@
 #include "core/explain/causes.h"
 #include "core/explain/log_messages.h"
 #include "core/model/key_roles.h"
-#include "core/model/tied_weights.h"
 #include "shardwright/base/error.h"
 
 #include <algorithm>
@@ -128,15 +127,6 @@ bool mayResize(const Shortfall& shortfall, const Sides& sides)
     return std::ranges::none_of(shortfall.misshapen, wouldShrink);
 }
 
-/// Trainer needs no untying. And an untied T5 has a factor in its head, which a model that the script builds as tied
-/// would take for its embedding too.
-bool mayUntie(const LoaderLog& log, const Sides& sides)
-{
-    const Config* config = sides.checkpoint ? sides.checkpoint->config() : nullptr;
-    const bool keepsOwnTies = config && tied::scalesHead(*config) && !log.loader.rewritesNames;
-    return log.loader.name != trainerLoaderName && !keepsOwnTies;
-}
-
 } // namespace
 
 void addEdits(std::vector<Cause>& causes, const Recipe& renaming, const LoaderLog& log, const Sides& sides,
@@ -160,7 +150,7 @@ void addEdits(std::vector<Cause>& causes, const Recipe& renaming, const LoaderLo
         if (cause == causes.end() || (edit.kind == FoundEdit::Kind::Resize && !mayResize(shortfall, sides))) {
             continue;
         }
-        if (edit.kind == FoundEdit::Kind::Untie && !mayUntie(log, sides)) {
+        if (edit.kind == FoundEdit::Kind::Untie && !canBeUntiedFor(log, sides)) {
             continue;
         }
         cause->fixes.push_back(std::move(edit.suggestion));

@@ -80,6 +80,10 @@ Suggestion suggestDropping(const Leftovers& left, std::span<const std::string> k
 /// For tensors as the checkpoint names them. The title counts them by the noun.
 Suggestion suggestDroppingStored(std::span<const std::string> names, std::string_view noun, std::string reason);
 
+/// Trainer needs no untying. And an untied T5 has a factor in its head, which a model that the script builds as tied
+/// would take for its embedding too.
+bool canBeUntiedFor(const LoaderLog& log, const Sides& sides);
+
 /// For a loader that got the dictionary in which the weights are this entry.
 Cause nestingIn(std::string_view entry);
 

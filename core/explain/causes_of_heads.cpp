@@ -102,6 +102,19 @@ bool differsInFirstAxis(const ShapeMismatch& mismatch)
     return std::equal(wanted.begin() + 1, wanted.end(), stored.begin() + 1);
 }
 
+/// A loader that stops at its first refusal names only one tensor of a module.
+std::vector<std::string> withRestOfModules(const Leftovers& left)
+{
+    std::vector<std::string> names = left.extra;
+    for (const StoredKey& key : left.sides.stored) {
+        const auto isBeside = [&](const std::string& refused) { return parentKey(refused) == parentKey(key.name); };
+        if (key.fate == StoredKey::Fate::Undecided && std::ranges::any_of(left.extra, isBeside)) {
+            names.push_back(key.name);
+        }
+    }
+    return names;
+}
+
 /// A model of speech or images has a language head too, and no embedding that it could be tied to.
 bool lacksEmbedding(const Sides& sides)
 {
@@ -113,6 +126,13 @@ bool lacksEmbedding(const Sides& sides)
 }
 
 } // namespace
+
+bool canBeUntiedFor(const LoaderLog& log, const Sides& sides)
+{
+    const Config* config = sides.checkpoint ? sides.checkpoint->config() : nullptr;
+    const bool keepsOwnTies = config && tied::scalesHead(*config) && !log.loader.rewritesNames;
+    return log.loader.name != trainerLoaderName && !keepsOwnTies;
+}
 
 void findRecordedTies(Leftovers& left)
 {
@@ -150,8 +170,16 @@ void findTiedHead(Leftovers& left)
                        "head is lost: copy it from a complete checkpoint.";
     } else if (left.log.loader.name == trainerLoaderName) {
         cause.message = fmt::format("{} is tied to another weight, so the file stores the two once.", absent.front());
-        cause.remedy = "Nothing is lost, and no edit is needed: Trainer only reports the second name. An untied copy "
+        cause.remedy = "For a tied weight, no edit is needed: Trainer only reports the second name. An untied copy "
                        "would no longer fit the optimizer's state.";
+        if (!left.sides.checkpoint || !tied::isHeadDeclared(*left.sides.checkpoint)) {
+            cause.remedy += " But if the model does not tie them, that weight is lost.";
+        }
+    } else if (!canBeUntiedFor(left.log, left.sides)) {
+        cause.message = fmt::format("{} is tied to another weight, so the file stores the two once.", absent.front());
+        cause.remedy =
+            "Load it with from_pretrained, or with strict=False into a model that ties them. An untied T5 has "
+            "a factor in its head, which would spoil such a model.";
     } else if (isTokenEmbedding(absent.front())) {
         cause.message =
             fmt::format("{} was tied to another weight, so the file stores the two once, and this loader wants both.",
@@ -214,8 +242,7 @@ void findOtherHead(Leftovers& left)
         return roles::isTaskHead(key) || (hasHead && roles::layerOf(key).empty());
     };
     const bool bodyLoads = std::ranges::all_of(left.extra, isHead) && std::ranges::all_of(left.absent, isHead);
-    const auto isRefused = [](const StoredKey& key) { return key.fate == StoredKey::Fate::Refused; };
-    if (left.sides.checkpoint && std::ranges::all_of(left.sides.stored, isRefused)) {
+    if (left.sides.checkpoint && left.extra.size() == left.sides.stored.size()) {
         return; // There is no body.
     }
     const bool areOfHead = areOfOutputLayers(left.mismatches) ||
@@ -236,7 +263,8 @@ void findOtherHead(Leftovers& left)
     if (missesNothing && left.sides.checkpoint) {
         cause.message = "The body fits, and the checkpoint has a head that this model has no place for.";
         cause.remedy = "To use that head, load it with the class that it was saved from. Otherwise leave it out.";
-        cause.fixes = {suggestDropping(left, left.extra, "Drop that head", "What it has learned is lost.")};
+        cause.fixes = {
+            suggestDropping(left, withRestOfModules(left), "Drop that head", "What it has learned is lost.")};
         cause.fixes.front().confidence = Confidence::Possible;
     }
     addEvidence(cause, "unexpected", left.extra);

@@ -14,6 +14,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 namespace shardwright::logs {
@@ -65,12 +66,20 @@ std::vector<std::string> takeLoneBuffers(std::vector<std::string>& keys)
 /// As after diffusers' fuse_qkv_projections, which keeps the parts.
 bool hasPartsBeside(const std::string& fused, const Sides& sides)
 {
-    const std::string_view family = roles::fusionRoles(fused).front().family;
-    const auto isPart = [&](const TensorPtr& tensor) {
-        return std::ranges::any_of(roles::fusionRoles(tensor->name),
-                                   [&](const roles::FusionRole& role) { return role.family == family && role.part; });
-    };
-    return std::ranges::any_of(sides.checkpoint->under(sides.scope + std::string(parentKey(parentKey(fused)))), isPart);
+    if (!roles::isWeight(fused) && !roles::isBias(fused)) {
+        return false;
+    }
+    const roles::FusionRole whole = roles::fusionRoles(fused).front();
+    const std::string owner = sides.scope + std::string(parentKey(parentKey(fused)));
+    std::set<std::size_t> parts;
+    for (const TensorPtr& tensor : sides.checkpoint->under(owner)) {
+        for (const roles::FusionRole& role : roles::fusionRoles(tensor->name)) {
+            if (role.part && role.family == whole.family && parentKey(parentKey(tensor->name)) == owner) {
+                parts.insert(*role.part);
+            }
+        }
+    }
+    return parts.size() == whole.parts;
 }
 
 /// Some loaders stop at the keys that they refuse, and do not come to the parts that they miss.

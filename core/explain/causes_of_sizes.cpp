@@ -4,6 +4,7 @@
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
 #include "shardwright/base/units.h"
+#include "shardwright/keys/key.h"
 
 #include <fmt/format.h>
 
@@ -53,7 +54,7 @@ std::optional<Cause> findOtherInputChannels(std::span<const ShapeMismatch> misma
     }
     const std::uint64_t inFile = first.checkpoint[inputAxis];
     const std::uint64_t inModel = first.model[inputAxis];
-    const bool isInInnerBlock = roles::layerNumber(first.key.substr(roles::layerOf(first.key).size())).value_or(0) > 0;
+    const bool isInInnerBlock = parentKey(roles::layerOf(first.key)).ends_with("blocks");
     if (std::max(inFile, inModel) > mostChannels || isInInnerBlock) {
         return std::nullopt;
     }

@@ -90,9 +90,10 @@ private:
 };
 
 /// A notebook's traceback shows numbered source lines around the one that raised, with other messages in them.
+/// gdb's shows where it did not find such a line.
 bool isQuotedSource(std::string_view lineUpToMessage)
 {
-    static const RE2 source(R"(\s*\d{1,5}(?:\s*│|\s\s+|\s(?:raise|if|elif|assert|f?["'])).*)");
+    static const RE2 source(R"(\s*\d{1,5}(?:\s*│|\s\s+|\s(?:raise|if|elif|assert|f?["'])).*|.*\d\s+\S+\.[cS]:\s*)");
     return RE2::FullMatch({lineUpToMessage.data(), lineUpToMessage.size()}, source);
 }
 

@@ -43,7 +43,8 @@ void offerOwnConversion(Explanation& answer, const Checkpoint& checkpoint, const
         return;
     }
 
-    const bool isOfConverter = cause.id == cause_ids::loaderTooOld || cause.id == cause_ids::tokenizerMismatch;
+    const bool isOfConverter = cause.id == cause_ids::loaderTooOld || cause.id == cause_ids::tokenizerMismatch ||
+                               cause.id == cause_ids::quantizationMismatch;
     if (isOfConverter && cause.fixes.empty() && canBeApplied({toGgufStep({})}, checkpoint, monitor)) {
         cause.remedy += " Shardwright converts this model as it is, so you can also save it as a GGUF here.";
         cause.saveAs = "gguf";

@@ -239,7 +239,8 @@ Outcome fileName(const Case& about, Cause& cause)
     }
 
     static const RE2 fileOfVariant(R"(model\.(\w+)\.(?:safetensors|bin)\b)");
-    if (std::string variant; RE2::PartialMatch(about.complaint.line, fileOfVariant, &variant)) {
+    const bool hasUsualName = WeightsName::parse(file).value_or(WeightsName()).isStandard();
+    if (std::string variant; hasUsualName && RE2::PartialMatch(about.complaint.line, fileOfVariant, &variant)) {
         return settleAs(cause, cause_ids::script,
                         fmt::format("The call asks for the variant {}, and the folder has only {}.", variant, file),
                         "Leave out the argument variant. To compute in another dtype, pass that as torch_dtype.");

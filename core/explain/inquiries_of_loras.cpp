@@ -90,7 +90,11 @@ Outcome inquiries::savedModuleElsewhere(const Case& about, Cause& cause)
     const std::string& sought = about.complaint.name;
     const std::size_t bodyEnd = sought.find('.') + 1;
     const std::string body = sought.substr(0, bodyEnd);
-    if (body.empty() || !about.checkpoint->find(root + sought.substr(bodyEnd))) {
+    const auto hasBody = [&](const TensorPtr& tensor) {
+        return tensor->name.find("." + body, root.size() - 1) != std::string::npos;
+    };
+    const Checkpoint& adapter = *about.checkpoint;
+    if (body.empty() || !adapter.find(root + sought.substr(bodyEnd)) || std::ranges::any_of(adapter.tensors, hasBody)) {
         return Outcome::Open;
     }
     settleAs(cause, cause_ids::renamed,
@@ -108,8 +112,8 @@ Outcome inquiries::loraComponent(const Case& about, Cause& cause)
 {
     const Checkpoint& lora = *about.checkpoint;
     const std::string& sought = about.complaint.name;
-    const auto isInLora = [&](std::string_view part) { return !lora.under(part).empty(); };
-    if (sought.starts_with("text_encoder") && !isInLora(sought) && std::ranges::any_of(denoisers, isInLora)) {
+    const auto holdsAll = [&](std::string_view part) { return lora.under(part).size() == lora.tensors.size(); };
+    if (sought.starts_with("text_encoder") && std::ranges::any_of(denoisers, holdsAll)) {
         return settleAs(cause, "", "The LoRA was not trained on the text encoder, so that warning does no harm.",
                         "Nothing is needed for it.");
     }

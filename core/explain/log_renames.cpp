@@ -104,7 +104,10 @@ bool mayComeFromRenaming(const std::string& wanted, const LoaderLog& log, const 
     if (!log.unexpected.keys.empty() || !sides.checkpoint) {
         return true;
     }
-    return !sides.checkpoint->tieOf(sides.scope + wanted) && !training_names::isInAveragedCopy(wanted);
+    if (training_names::isInAveragedCopy(wanted)) {
+        return std::ranges::any_of(sides.stored, training_names::isInAveragedCopy, &StoredKey::name);
+    }
+    return !sides.checkpoint->tieOf(sides.scope + wanted);
 }
 
 std::vector<InferredRule> inferFromBothSides(const LoaderLog& log, const Sides& sides, const Monitor& monitor)

@@ -40,7 +40,8 @@ std::optional<Cause> findExpertsAsInMemory(const LoaderLog& log, const Checkpoin
         return roles::expertsIn(tensor->name) == roles::Experts::Stacked;
     };
     const auto isOfExperts = [](const std::string& key) { return roles::isInExpert(key) || roles::isRouter(key); };
-    if (!buildsFromFileAlone(log.loader) || isMlxsOwn || std::ranges::none_of(log.unexpected.keys, isOfExperts) ||
+    const bool wantsThemApart = buildsFromFileAlone(log.loader) || mlx_layout::hasOwnStacks(checkpoint);
+    if (!wantsThemApart || isMlxsOwn || std::ranges::none_of(log.unexpected.keys, isOfExperts) ||
         std::ranges::none_of(checkpoint.tensors, isStack) || !identify(checkpoint).known) {
         return std::nullopt;
     }

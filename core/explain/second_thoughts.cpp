@@ -51,11 +51,13 @@ std::optional<Cause> faultOfLoader(const LoaderLog& log, const Checkpoint& check
     }
     // The sizes of a class are those of its config, unless the call overrides them.
     if (log.loader.name == transformersLoaderName && log.missing.keys.empty() && log.unexpected.keys.empty()) {
-        return Cause{.id = cause_ids::script,
-                     .message = "The file fits its own config, and the model was built with other sizes.",
-                     .remedy = fit +
-                               " Pass from_pretrained no sizes and no config of your own. If you pass none, update "
-                               "transformers."};
+        return Cause{
+            .id = cause_ids::script,
+            .message = "The file fits its own config, and the model was built with other sizes.",
+            .remedy =
+                fit +
+                " To load it whole, pass from_pretrained no sizes and no config of your own. If you pass none, update "
+                "transformers."};
     }
     return Cause{.id = cause_ids::loaderTooOld,
                  .message = "The file is right, and this version of the loader builds the model in another way.",
@@ -138,8 +140,11 @@ Cause causeOfOtherClass(const LoaderLog& log, const Checkpoint& checkpoint)
 std::optional<Cause> findFillerBiases(const LoaderLog& log, const Checkpoint& checkpoint)
 {
     const std::vector<std::string>& refused = log.unexpected.keys;
+    if (refused.empty() || !std::ranges::all_of(refused, roles::isBias) || !log.missing.keys.empty()) {
+        return std::nullopt;
+    }
     const KnownClassPtr known = identify(checkpoint).known;
-    if (!known || refused.empty() || !std::ranges::all_of(refused, roles::isBias) || !log.missing.keys.empty()) {
+    if (!known) {
         return std::nullopt;
     }
     const auto fillers = fillerBiasesOf(checkpoint, *known, BiasReading::All);

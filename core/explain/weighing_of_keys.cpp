@@ -48,6 +48,9 @@ bool liesBehindKeys(const Deliberation& state, const Suspect& suspect)
     if (!suspect.isFault || suspect.is("missing-module")) {
         return false;
     }
+    if (state.isForLlamaCpp() && mendsConfig(suspect)) { // It asks for the tensors that the metadata calls for.
+        return true;
+    }
     if (suspect.is("shadowed-weights") && logsShapeOfOtherFile(state)) {
         return true;
     }
@@ -148,7 +151,9 @@ std::optional<Cause> causeInPlaceOfKeys(const Deliberation& state)
         return ofBiases;
     }
     const bool isOfTransformers = state.answer.log.loader.name == transformersLoaderName;
-    if (isOfTransformers && state.keysShow(cause_ids::renamed) && buildsOtherKnownModel(state)) {
+    // A model of text and images has a model of another family inside it.
+    const bool hasInnerModel = state.checkpoint->config() && state.checkpoint->config()->has("text_config");
+    if (isOfTransformers && !hasInnerModel && state.keysShow(cause_ids::renamed) && buildsOtherKnownModel(state)) {
         return causeOfOtherClass(state.answer.log, *state.checkpoint);
     }
     // Two parts of a pipeline are built of like blocks, whose names pair up by chance.
@@ -183,6 +188,9 @@ void addCausesOfKeys(Deliberation& state)
         }
     }
 
+    if (state.isForLlamaCpp() && state.has(cause_ids::configMismatch) && state.keysShow(cause_ids::renamed)) {
+        state.forgetKeys();
+    }
     if (state.checkpoint) {
         if (std::optional<Cause> cause = causeInPlaceOfKeys(state)) {
             state.forgetKeys();

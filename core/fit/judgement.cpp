@@ -30,7 +30,8 @@ bool hasUnknownPacking(const Checkpoint& checkpoint, const Fit& fit)
     }
     const auto isPacked = [&](const Misshapen& each) {
         const Tensor* tensor = checkpoint.find(each.name);
-        return tensor && tensor->dtype && tensor->dtype->kind() != DType::Kind::Float;
+        const bool isSeenThrough = tensor && tensor->shape != each.stored;
+        return tensor && !isSeenThrough && tensor->dtype && tensor->dtype->kind() != DType::Kind::Float;
     };
     // Strangers beside tensors that have a place may be the parts of a scheme that is not known.
     const auto isNoUsualParameter = [](const NamedShape& each) {

@@ -296,7 +296,9 @@ std::optional<Misstatement> findMisstatement(const Checkpoint& checkpoint, std::
 {
     const quant::Settings stated(checkpoint, {});
     const bool isForPython = containerOf(checkpoint).runtime == Runtime::Python;
-    const bool areUnderstood = stated.whyUndecoded.empty() && stated.assumption.empty() && stated.comfyLayers.empty();
+    // Settings that name no method may be MLX's, under the wrong key.
+    const bool hasStrangeSettings = !stated.assumption.empty() && stated.method != "unknown";
+    const bool areUnderstood = stated.whyUndecoded.empty() && !hasStrangeSettings && stated.comfyLayers.empty();
     if (!checkpoint.config() || !checkpoint.components.empty() || !isForPython || !areUnderstood) {
         return std::nullopt;
     }

@@ -35,6 +35,12 @@ bool isDeclared(const Checkpoint& checkpoint)
     return (config && quant::declaresMlx(*config)) || std::ranges::any_of(checkpoint.metadata, saysMlx);
 }
 
+bool hasOwnStacks(const Checkpoint& checkpoint)
+{
+    const auto isStack = [](const TensorPtr& tensor) { return contains(tensor->name, stackSegment); };
+    return isDeclared(checkpoint) && std::ranges::any_of(checkpoint.tensors, isStack);
+}
+
 Checkpoint asTransformers(const Checkpoint& checkpoint, const KnownClass& known)
 {
     Checkpoint plain;

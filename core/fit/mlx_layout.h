@@ -6,6 +6,8 @@
 namespace shardwright::mlx_layout {
 
 bool isDeclared(const Checkpoint& checkpoint);
+/// Whether it has experts as only mlx-lm stacks them.
+bool hasOwnStacks(const Checkpoint& checkpoint);
 /// The names and shapes of its logical weights, with stacks of experts taken apart. It has no data and no config.
 Checkpoint asTransformers(const Checkpoint& checkpoint, const KnownClass& known);
 /// For a stack of experts it is the shape of one. Null if it is not known.

@@ -92,7 +92,8 @@ std::optional<Misstatement> findMlxMisstatement(const Model& model, const quant:
     const Config& config = *model.checkpoint().config();
     const bool hasBlock = settings.method == "mlx";
     const auto isAffine = [](const QuantizedWeight& weight) { return weight.part("biases") != nullptr; };
-    if ((!hasBlock && !settings.method.empty()) || !std::ranges::all_of(weights, isAffine)) {
+    const bool namesOtherMethod = !hasBlock && !settings.method.empty() && settings.method != "unknown";
+    if (namesOtherMethod || !std::ranges::all_of(weights, isAffine)) {
         return std::nullopt;
     }
 
@@ -125,7 +126,7 @@ std::optional<Misstatement> findMlxMisstatement(const Model& model, const quant:
     if (hasBlock) {
         found.whichFail = "Loaders fail on that, unless they go by the shapes as the latest mlx-lm does.";
     } else {
-        found.fault = "It has no quantization settings, and the weights are quantized for MLX.";
+        found.fault = "It has no quantization settings under MLX's key, and the weights are quantized for MLX.";
     }
 
     if (areAllKnown) {

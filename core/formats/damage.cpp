@@ -115,6 +115,13 @@ const ForeignKind* foreignKindOf(std::string_view head)
     return nullptr;
 }
 
+/// It starts with the number of a table or of an object. PyTorch's files often have this extension too.
+bool isOfTorch7(std::string_view head, std::string_view fileName)
+{
+    using namespace std::string_view_literals;
+    return fileName.ends_with(".t7") && (head.starts_with("\3\0\0\0"sv) || head.starts_with("\4\0\0\0"sv));
+}
+
 } // namespace
 
 Finding truncatedFinding(std::uint64_t size, MaybeSize needed, std::vector<std::string> tensors)
@@ -236,7 +243,7 @@ Finding describeForeignFile(std::string_view head, std::uint64_t size, std::stri
     if (fileName.ends_with(".msgpack")) {
         return unread("a Flax checkpoint", "Load it in transformers with from_flax=True, and save it as safetensors.");
     }
-    if (fileName.ends_with(".t7")) {
+    if (isOfTorch7(head, fileName)) {
         return unread("a file of Lua's Torch7", "Read it with Torch7 or with Python's torchfile, and save it anew.");
     }
     constexpr std::uint64_t tooShortToTell = 8;
@@ -255,7 +262,7 @@ bool isOfForeignFormat(std::string_view head, std::string_view fileName)
     if (foreignKindOf(head)) {
         return true;
     }
-    return !head.empty() && !looksLikeText(head) && (fileName.ends_with(".msgpack") || fileName.ends_with(".t7"));
+    return isOfTorch7(head, fileName) || (!head.empty() && !looksLikeText(head) && fileName.ends_with(".msgpack"));
 }
 
 bool isLfsPointer(std::string_view text)

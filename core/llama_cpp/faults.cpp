@@ -100,6 +100,33 @@ void checkLayerCount(const Checkpoint& gguf, const Metadata& metadata, std::vect
     faults.push_back(std::move(fault));
 }
 
+/// Without a count, llama.cpp builds a dense model, and with one it builds experts.
+void checkUseOfExperts(const Checkpoint& gguf, const Metadata& metadata, std::vector<Fault>& faults)
+{
+    const auto isRouter = [](const TensorPtr& tensor) { return tensor->name.ends_with(".ffn_gate_inp.weight"); };
+    const auto router = std::ranges::find_if(gguf.tensors, isRouter);
+    const std::string key = metadata.keyOf("expert_count");
+    const bool declaresExperts = metadata.size("expert_count").value_or(0) > 0;
+    if (router == gguf.tensors.end()) {
+        if (declaresExperts && metadata.architecture() == "llama") {
+            faults.push_back(mismatch(key + " is set, and the file has no experts. llama.cpp refuses it.",
+                                      "Remove it and expert_used_count."));
+        }
+        return;
+    }
+    const Shape shape = (*router)->shape.value_or(Shape());
+    if (declaresExperts || shape.size() != 2) {
+        return;
+    }
+    Fault fault = mismatch(fmt::format("The metadata has no {}, and the file has {}. llama.cpp refuses it.", key,
+                                       countOf(shape.front(), "expert")),
+                           "Set it, and set expert_used_count to the config's num_experts_per_tok.");
+    fault.key = key;
+    fault.rightValue = shape.front();
+    fault.isFixSure = true;
+    faults.push_back(std::move(fault));
+}
+
 /// The counts of which any one, if corrected, gives every tensor its shape.
 std::vector<std::pair<std::string, std::uint64_t>> staleCounts(const Checkpoint& gguf, const Architecture& architecture,
                                                                const Shortfall::Misshapen& example)
@@ -150,6 +177,9 @@ Fault shapeFault(const Checkpoint& gguf, const Architecture& architecture, const
         fault.isFixSure = !contains(fault.key, "head_count") || metadata.size("attention.key_length") ||
                           metadata.size("rope.dimension_count") == headSizeOf(metadata);
         fault.finding.remedy = fmt::format("All tensors fit if {} is {}.", fault.key, fault.rightValue);
+        if (contains(fault.key, "head_count") && !metadata.size("attention.key_length")) {
+            fault.finding.remedy += " That holds only if head_count is right, which the shapes do not tell.";
+        }
     }
     return fault;
 }
@@ -310,6 +340,7 @@ std::vector<Fault> faultsOf(const Checkpoint& gguf)
     }
     std::vector<Fault> faults;
     checkLayerCount(gguf, metadata, faults);
+    checkUseOfExperts(gguf, metadata, faults);
     if (const Architecture* architecture = architectureOf(metadata)) {
         checkAgainstArchitecture(gguf, *architecture, faults);
     }

@@ -66,4 +66,11 @@ std::string ofModel(const Checkpoint& checkpoint)
     return best;
 }
 
+bool holdWholeModelInOne(const Checkpoint& checkpoint)
+{
+    const std::string section = ofModel(checkpoint);
+    return !section.empty() &&
+           (training_names::signsOfSection(section).isUsualForModel || live(checkpoint).size() == 1);
+}
+
 } // namespace shardwright::sections

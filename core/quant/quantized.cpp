@@ -128,7 +128,8 @@ void turnIfOfConv1d(QuantizedWeight& weight, const Checkpoint& checkpoint)
         return;
     }
     if (!checkpoint.config()) {
-        weight.assumption = "Without a config, it is taken for a Linear. As GPT-2's Conv1D, it comes out transposed.";
+        weight.assumption += weight.assumption.empty() ? "" : " ";
+        weight.assumption += "Without a config, it is taken for a Linear. As GPT-2's Conv1D, it comes out transposed.";
     } else if (weight.shape && weight.shape->size() == 2 && isConv1d(checkpoint, weight.name())) {
         std::ranges::reverse(*weight.shape);
         weight.isOfConv1d = true;

@@ -3,7 +3,6 @@
 #include "core/formats/container.h"
 #include "core/model/peft.h"
 #include "core/model/sections.h"
-#include "core/model/training_names.h"
 #include "core/quant/config_block.h"
 #include "core/save/planning.h"
 #include "shardwright/base/limits.h"
@@ -95,9 +94,8 @@ void warnOfFormat(SavePlan& plan, const Checkpoint& source, const Checkpoint& sa
     if (saved.format == source.format) {
         return;
     }
-    // Several dictionaries of other names may be the parts of one model, whose keys start so.
-    const std::string section = sections::ofModel(source);
-    if (!section.empty() && (training_names::signsOfSection(section).isUsualForModel || source.sections.size() == 1)) {
+    if (sections::holdWholeModelInOne(source)) {
+        const std::string section = sections::ofModel(source);
         plan.warnings.push_back(fmt::format("The model lies in the inner dictionary {0}, whose name now starts its "
                                             "keys. For a loader to find them, rename {0}.** to **.",
                                             section));

@@ -3,6 +3,7 @@
 #include "core/edit/gguf_steps.h"
 #include "core/formats/container.h"
 #include "core/llama_cpp/meta_layout.h"
+#include "core/model/sections.h"
 #include "core/model/tied_weights.h"
 #include "core/quant/family.h"
 #include "shardwright/analysis/health.h"
@@ -12,6 +13,8 @@
 #include "shardwright/edit/ties.h"
 #include "shardwright/edit/to_mlc.h"
 #include "shardwright/quant/quantized.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -62,7 +65,7 @@ Recipe stepsToMend(const CheckpointPtr& checkpoint, const Monitor& monitor)
 {
     std::vector<Diagnosis> diagnoses = checkHealth(*checkpoint, monitor);
     const auto nested = std::ranges::find(diagnoses, "nested", [](const Diagnosis& each) { return each.finding.id; });
-    if (nested == diagnoses.end()) {
+    if (nested == diagnoses.end() || !sections::holdWholeModelInOne(*checkpoint)) {
         return losslessFixes(checkpoint, diagnoses, monitor);
     }
     Recipe steps = nested->fix;
@@ -178,8 +181,10 @@ ExportPlan planExport(const CheckpointPtr& checkpoint, std::string_view destinat
         found->addSteps(plan.steps, *mended, readsAll && !weights.empty());
     }
     if (!readsAll) {
-        plan.remark += " It is quantized in a scheme that this program does not read, and what that lost stays lost. "
-                       "If you have the plain model, or can undo the quantizing, start from there.";
+        plan.remark +=
+            fmt::format(" Its scheme is not one for {}, and what that lost stays lost. If you have the plain "
+                        "model, or can undo the quantizing, start from there.",
+                        destination);
     }
     return plan;
 }

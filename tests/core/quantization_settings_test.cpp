@@ -136,6 +136,17 @@ private Q_SLOTS:
         QVERIFY(!mismatchIn(mended(model)));
     }
 
+    void mlxsSettingsAndSizesAreToldFromItsShapes()
+    {
+        const CheckpointPtr sound = quantizedAs("mlx-4bit");
+        const CheckpointPtr halfStated = withSetting(sound, "quantization", "null");
+        QCOMPARE(mended(halfStated)->config()->integer("quantization.bits"), 4);
+
+        const CheckpointPtr stale = withSetting(sound, "intermediate_size", "4096");
+        const CheckpointPtr corrected = applyRecipe(losslessFixes(stale, checkHealth(*stale)), stale).checkpoint;
+        QCOMPARE(corrected->config()->integer("intermediate_size"), sound->config()->integer("intermediate_size"));
+    }
+
     void mlxsWeightsAreOnlyForMlx()
     {
         const CheckpointPtr model = quantizedAs("mlx-4bit");

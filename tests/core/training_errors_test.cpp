@@ -86,6 +86,47 @@ private Q_SLOTS:
                         "The file has d and g.");
     }
 
+    void noFixLeavesAnAdapterBehind()
+    {
+        const std::string module = "model.layers.0.self_attn.q_proj";
+        Shapes shapes = llamaShapes();
+        shapes[module + ".base_layer.weight"] = shapes.extract(module + ".weight").mapped();
+        shapes[module + ".lora_A.default.weight"] = {2, 8};
+        shapes[module + ".lora_B.default.weight"] = {8, 2};
+        const Config config = Config({}, llamaConfig()).with("architectures", R"(["LlamaForCausalLM"])");
+        const CheckpointPtr model = openCheckpoint(writeModel(m_scratch / "unmerged", shapes, 1, config.bytes()));
+        QVERIFY(losslessFixes(model, checkHealth(*model)).empty());
+        VERIFY_CONTAINS(checkHealth(*model).front().finding.remedy, "merge_and_unload");
+    }
+
+    void aDebuggersLineIsNoMissingFile()
+    {
+        const std::string line = "../sysdeps/unix/sysv/linux/wait4.c: No such file or directory.";
+        QVERIFY(!readLoaderLog(line).complaints.empty());
+        QVERIFY(readLoaderLog("30\t" + line).complaints.empty());
+    }
+
+    void aWrappedBodyStillLeavesTheHeadAsACause()
+    {
+        const Shapes file{
+            {"module.body.0.weight", {2, 2}}, {"module.body.1.weight", {2, 2}}, {"module.fc.weight", {2, 2}}};
+        const Explanation answer =
+            explained(torchError(file, {{"body.0.weight", {2, 2}}, {"body.1.weight", {2, 2}}}), checkpointOf(file));
+        QCOMPARE(answer.causes.back().id, std::string("different-head"));
+    }
+
+    void aFusedTensorIsSpareOnlyBesideAllItsOwnParts()
+    {
+        const auto cardWith = [](const Shapes& file, const std::string& refused) {
+            return cardOf(explained("KeyError: '" + refused + "'\nin load_weights of vllm", checkpointOf(file)));
+        };
+        const Shapes parts{{"mlp.gate_proj.weight", {2, 2}}, {"mlp.up_proj.weight", {2, 2}}};
+        VERIFY_CONTAINS(cardWith(with(parts, "mlp.gate_up_proj.weight", {4, 2}), "mlp.gate_up_proj.weight"),
+                        "are spare");
+        VERIFY_CONTAINS(cardWith(with(parts, "mlp.experts.gate_up_proj", {2, 4, 2}), "mlp.experts.gate_up_proj"),
+                        "has to be split");
+    }
+
     void aFixThatMayChangeTheResultsSaysSo()
     {
         VERIFY_CONTAINS(cardFor({{"down.0.weight", {2, 2}}, {"down.0.bias", {2}}},

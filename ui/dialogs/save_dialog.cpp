@@ -1,6 +1,7 @@
 #include "ui/dialogs/save_dialog.h"
 
 #include "core/formats/container.h"
+#include "core/model/sections.h"
 #include "core/save/write_files.h"
 #include "core/storage/storages.h"
 #include "shardwright/base/text.h"
@@ -180,9 +181,7 @@ void SaveDialog::showReview(std::span<const Diagnosis> diagnoses)
     m_fix = m_offered;
     std::vector<std::string> faults;
     for (const Diagnosis& diagnosis : diagnoses) {
-        // In another format, the name of the inner dictionary would start every key.
-        const bool isFlattened =
-            diagnosis.finding.id == "nested" && m_questions->options().format != m_document->current()->format;
+        const bool isFlattened = diagnosis.finding.id == "nested" && flattensModel();
         const bool isFault = diagnosis.finding.severity != Severity::Note;
         if (m_fix.empty() && (isFault || isFlattened)) {
             m_fix = diagnosis.fix;
@@ -212,6 +211,12 @@ void SaveDialog::showReview(std::span<const Diagnosis> diagnoses)
     m_faults->setVisible(!lines.isEmpty());
     showButtons();
     saveIfAsked();
+}
+
+bool SaveDialog::flattensModel() const
+{
+    const Checkpoint& checkpoint = *m_document->current();
+    return m_questions->options().format != checkpoint.format && sections::holdWholeModelInOne(checkpoint);
 }
 
 void SaveDialog::showButtons()

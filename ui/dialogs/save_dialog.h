@@ -41,6 +41,8 @@ private:
     void showReview(std::span<const Diagnosis> diagnoses);
     void fixAndSave();
     void saveIfAsked();
+    /// Whether the name of an inner dictionary would start every key in the chosen format.
+    bool flattensModel() const;
     void showButtons();
     void suggestPlace();
     void replan();
