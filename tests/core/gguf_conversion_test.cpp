@@ -212,6 +212,20 @@ private Q_SLOTS:
         }
     }
 
+    void expertsNeedTheirCountAndACountItsExperts()
+    {
+        const CheckpointPtr dense = converted("f16");
+        const CheckpointPtr counted =
+            applyRecipe({setMetadataStep("llama.expert_count", "4", "u32")}, dense).checkpoint;
+        VERIFY_CONTAINS(checkHealth(*counted).at(0).finding.message, "the file has no experts");
+
+        const CheckpointPtr routed =
+            edited(dense, "{'op': 'rename', 'from': 'blk.*.ffn_gate.weight', 'to': 'blk.*.ffn_gate_inp.weight'}");
+        const CheckpointPtr mended = applyRecipe(checkHealth(*routed).at(0).fix, routed).checkpoint;
+        const Shape router = routed->find("blk.0.ffn_gate_inp.weight")->shape.value_or(Shape());
+        QCOMPARE(entryOf(*mended, "llama.expert_count"), std::to_string(router.at(0)));
+    }
+
     void anExportGoesEitherWay()
     {
         const auto exported = [](const CheckpointPtr& checkpoint, const char* destination) {

@@ -201,6 +201,15 @@ private Q_SLOTS:
         QCOMPARE(result->config()->number("rope_theta"), 500000.0);
     }
 
+    void qwensSectionsGetTheirOlderSpelling()
+    {
+        const CheckpointPtr model =
+            llamaWith({{"rope_parameters", "{'rope_theta': 500, 'rope_type': 'default', 'mrope_section': [1, 2]}"}});
+        const std::string log =
+            "self.rope_scaling[\"mrope_section\"]\nTypeError: 'NoneType' object is not subscriptable";
+        QCOMPARE(fixed(log, model)->config()->sizes("rope_scaling.mrope_section"), (Shape{1, 2}));
+    }
+
     void positionsByLayerTypeGetTheirOlderSpelling()
     {
         const std::string config = withDoubleQuotes(

@@ -204,8 +204,21 @@ private Q_SLOTS:
 
         writeFile(folder / "modules.json", "```json\n[{\"path\": \"2_Dense\",},]\n```");
         VERIFY_CONTAINS(examine(*openCheckpoint(folder)).diagnoses.at(0).finding.message, "It lists 2_Dense");
+        writeFile(folder / "modules.json", R"([{"path": "2_Dense", "type": "m.Dense"}])");
+        writeFile(folder / "2_Dense/config.json", "{}");
+        VERIFY_CONTAINS(examine(*openCheckpoint(folder)).diagnoses.at(0).finding.message, "2_Dense/model.safetensors");
         writeFile(folder / "modules.json", "[{");
         QCOMPARE(examine(*openCheckpoint(folder)).diagnoses.at(0).finding.id, "corrupt");
+    }
+
+    void luasTorchIsKnownByMoreThanItsExtension()
+    {
+        const auto faultOf = [this](char first) {
+            const Path file = writeFile(m_scratch / fmt::format("{}.t7", int{first}), first + std::string(40, '\0'));
+            return openCheckpoint(file)->findings.at(0).message;
+        };
+        VERIFY_CONTAINS(faultOf(4), "Torch7");
+        VERIFY_CONTAINS(faultOf(0), "nothing but zeros");
     }
 
     void anUnpackedTorchFileIsKnown()

@@ -177,6 +177,9 @@ private Q_SLOTS:
         const Path base = writeArrays(user.scratch() / "base", {{"l.q.weight", {{2, 2}, {1, 0, 0, 1}}}});
         user.open({writeArrays(user.scratch() / "lora",
                                {{"l.q.lora_A.weight", {{1, 2}, {3, 4}}}, {"l.q.lora_B.weight", {{2, 1}, {1, 2}}}})});
+        user.click("mergeIntoBase");
+        user.find<QWidget>("base");
+        user.press(Qt::Key_Escape);
         user.trigger("merge-lora");
         user.type("base", QString::fromStdString(base));
         user.press(Qt::Key_Return);

@@ -141,7 +141,7 @@ SaveDialog::SaveDialog(DocumentPtr document, const std::string& format, Recipe o
             [this](bool isSaving) { m_save->setEnabled(!isSaving && m_plan); });
     connect(&m_saving, &Job::runningChanged, m_progress, &QWidget::setVisible);
     connect(m_questions, &SaveQuestions::changed, this, &SaveDialog::replan);
-    connect(m_questions, &SaveQuestions::formatChanged, this, &SaveDialog::review);
+    connect(m_questions, &SaveQuestions::formatChanged, this, &SaveDialog::followFormat);
     review();
     m_questions->setFocus();
 }
@@ -173,14 +173,25 @@ void SaveDialog::review()
     suggestPlace();
     m_checking.start(
         [checkpoint = m_document->current()](const Monitor& monitor) { return checkHealth(*checkpoint, monitor); },
-        [this](const std::vector<Diagnosis>& diagnoses) { showReview(diagnoses); });
+        [this](std::vector<Diagnosis> diagnoses) {
+            m_diagnoses = std::move(diagnoses);
+            showReview();
+        });
 }
 
-void SaveDialog::showReview(std::span<const Diagnosis> diagnoses)
+void SaveDialog::followFormat()
+{
+    suggestPlace();
+    if (!m_checking.isRunning() && !m_document->isBusy()) {
+        showReview();
+    }
+}
+
+void SaveDialog::showReview()
 {
     m_fix = m_offered;
     std::vector<std::string> faults;
-    for (const Diagnosis& diagnosis : diagnoses) {
+    for (const Diagnosis& diagnosis : m_diagnoses) {
         const bool isFlattened = diagnosis.finding.id == "nested" && flattensModel();
         const bool isFault = diagnosis.finding.severity != Severity::Note;
         if (m_fix.empty() && (isFault || isFlattened)) {

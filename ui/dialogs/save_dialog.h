@@ -38,7 +38,8 @@ private:
     void setUpFileList();
     /// Looks again at what the document's steps are, and at the faults that they leave.
     void review();
-    void showReview(std::span<const Diagnosis> diagnoses);
+    void showReview();
+    void followFormat();
     void fixAndSave();
     void saveIfAsked();
     /// Whether the name of an inner dictionary would start every key in the chosen format.
@@ -66,6 +67,7 @@ private:
     QLabel* m_steps = makeParagraph();
     QLabel* m_faults = makeParagraph({}, "warning");
     Recipe m_offered;
+    std::vector<Diagnosis> m_diagnoses;
     /// What Fix and save would apply: the page's offer, or else that of the worst finding that has a fix.
     Recipe m_fix;
     /// Fix and save was pressed, and the save starts once the fix is in the plan.

@@ -108,7 +108,7 @@ Cell DiffModel::stateCell(KeyTree::NodeId node) const
     }
 
     if (cell.chips.isEmpty()) {
-        QString text = m_tree->diff->hasValues ? tr("same") : tr("same shape");
+        QString text = m_tree->diff->hasValues ? tr("same") : tr("fits");
         if (m_tree->states[node].has(DiffState::Renamed)) {
             // The rename shows on another row, above this one or inside it.
             text = keys().isLeaf(node) ? tr("fits once renamed") : QString();
