@@ -63,6 +63,7 @@ constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"split-for-ollama", inquiries::splitForOllama},
     {"stored-revision", inquiries::storedRevision},
     {"token-counts", inquiries::tokenCounts},
+    {"towers-in-gguf", inquiries::towersInGguf},
     {"training-files", inquiries::trainingFiles},
     {"unconverted-names", inquiries::unconvertedNames},
     {"under-prefix", inquiries::underPrefix},

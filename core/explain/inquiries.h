@@ -79,6 +79,7 @@ Outcome loraComponent(const Case& about, Cause& cause);
 // inquiries_of_parts.cpp
 Outcome partUnderPrefix(const Case& about, Cause& cause);
 Outcome spareTensors(const Case& about, Cause& cause);
+Outcome towersInGguf(const Case& about, Cause& cause);
 Outcome obsoleteTensors(const Case& about, Cause& cause);
 Outcome bodyClass(const Case& about, Cause& cause);
 

@@ -9,6 +9,7 @@
 #include "shardwright/open/open.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
@@ -62,6 +63,18 @@ void offerWayTo(const Container& wanted, const Checkpoint& checkpoint, Cause& ca
     }
 }
 
+/// Empty unless the line has the path of a safetensors file that a single file such as this cannot stand for.
+std::string otherFileNamedIn(const std::string& line, const Checkpoint& checkpoint)
+{
+    static const RE2 path(R"([/\\]([^/\\\s'":]+)\.safetensors\b)");
+    std::string stem;
+    if (checkpoint.shards.size() != 1 || !RE2::PartialMatch(line, path, &stem) ||
+        checkpoint.entryFile.starts_with(stem)) {
+        return {};
+    }
+    return stem + ".safetensors";
+}
+
 } // namespace
 
 Outcome container(const Case& about, Cause& cause)
@@ -74,6 +87,12 @@ Outcome container(const Case& about, Cause& cause)
     const std::string& reads = about.symptom.reads;
     if (!reads.empty() && checkpoint.components.empty() && !isReadAs(checkpoint, containerNamed(reads))) {
         const Container& wanted = containerNamed(reads);
+        if (const std::string other = otherFileNamedIn(about.complaint.line, checkpoint); !other.empty()) {
+            return settleAs(
+                cause, cause_ids::script,
+                fmt::format("The loader failed on {}, which is not the checkpoint that you gave.", other),
+                "Open that file here. If the loader should not read it, keep the model in a folder of its own.");
+        }
         settleAs(cause, cause_ids::wrongFormat,
                  fmt::format("{} is a sound {} file, and the loader reads it as {}.", checkpoint.entryFile,
                              containerOf(checkpoint).title, wanted.title),

@@ -90,6 +90,24 @@ Outcome spareTensors(const Case& about, Cause& cause)
     return Outcome::Settled;
 }
 
+Outcome towersInGguf(const Case& about, Cause& cause)
+{
+    std::vector<std::string> names;
+    for (const char* tower : {"v", "a", "mm"}) {
+        for (const TensorPtr& tensor : about.checkpoint->under(tower)) {
+            names.push_back(tensor->name);
+        }
+    }
+    if (names.empty() || about.checkpoint->under("blk").empty()) {
+        return Outcome::Open;
+    }
+    settleAs(cause, cause_ids::wrongFormat,
+             "The file has a model of images or sound beside its language model, as Ollama's own files do.",
+             "Run it in Ollama, or get a GGUF that was made for llama.cpp, which keeps that part in an mmproj file.");
+    addEvidence(cause, "in the file", names);
+    return Outcome::Settled;
+}
+
 Outcome obsoleteTensors(const Case& about, Cause& cause)
 {
     const KnownClassPtr known = identify(*about.checkpoint).known;

@@ -4,6 +4,7 @@
 #include "core/explain/causes.h"
 #include "core/explain/deliberation.h"
 #include "core/explain/first_refusal.h"
+#include "core/explain/gguf_remedies.h"
 #include "core/explain/log_messages.h"
 #include "core/explain/saved_layout.h"
 #include "core/explain/second_thoughts.h"

@@ -99,6 +99,17 @@ private Q_SLOTS:
         VERIFY_CONTAINS(checkHealth(*model).front().finding.remedy, "merge_and_unload");
     }
 
+    void whatElseLiesInOrBesideAGgufIsNamed()
+    {
+        const CheckpointPtr gguf = openCheckpoint(writeGguf(
+            m_scratch / "blob.gguf", {{"blk.0.attn_q.weight", {{1}, {1}}}, {"v.blk.0.attn_q.weight", {{1}, {1}}}}));
+        VERIFY_CONTAINS(cardOf(explained("done_getting_tensors: wrong number of tensors; expected 2, got 1", gguf)),
+                        "as Ollama's own files do");
+        VERIFY_CONTAINS(
+            cardOf(explained("m/other.safetensors: Error while deserializing header: HeaderTooSmall", gguf)),
+            "failed on other.safetensors");
+    }
+
     void aDebuggersLineIsNoMissingFile()
     {
         const std::string line = "../sysdeps/unix/sysv/linux/wait4.c: No such file or directory.";

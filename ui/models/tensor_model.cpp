@@ -1,6 +1,7 @@
 #include "ui/models/tensor_model.h"
 
 #include "core/checkpoint/rank_layout.h"
+#include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/keys/key.h"
 

@@ -3,6 +3,8 @@
 #include "core/storage/storages.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
+#include "ui/theme/text.h"
+#include "ui/theme/theme.h"
 #include "ui/widgets/browse/verdict_badge.h"
 #include "ui/widgets/common/parts.h"
 
