@@ -203,6 +203,10 @@ private:
                             "other results.",
                             listChoices(field.rivals));
         }
+        if (field.isGuess) {
+            diagnosis.isFixLossless = false;
+            diagnosis.finding.remedy += " Look both up in the original's config.";
+        }
         const std::string_view name = lastSegment(field.key);
         const std::string scope = field.key.substr(0, field.key.size() - name.size());
         const bool isWidth = name == "hidden_size" || name == "n_embd" || name == "d_model";

@@ -32,6 +32,8 @@ struct StaleField {
     std::string rightValue;
     /// Less likely corrections with which the shapes fit too, each as "key = value".
     std::vector<std::string> rivals;
+    /// One of the rivals is nearly as likely.
+    bool isGuess = false;
 };
 
 /// The fields of which any one, if corrected, makes every tensor fit. Several are only given if they are equally

@@ -1,4 +1,5 @@
 #include "core/check/mending.h"
+#include "core/model/model_facts.h"
 #include "shardwright/keys/key.h"
 
 #include <algorithm>
@@ -33,6 +34,25 @@ std::vector<Setting> settingsOf(const KnownClass& known)
     std::vector<Setting> found;
     collectSettings(known.settings(), {}, found);
     return found;
+}
+
+/// For the config or the inner config that has this key. Zero if it has no heads, or they cannot be grouped.
+std::uint64_t headSizeBeside(std::string_view key, std::span<const Setting> settings)
+{
+    const std::string scope(key.substr(0, key.size() - lastSegment(key).size()));
+    const auto sizeOf = [&](const char* field) -> std::int64_t {
+        const auto found = std::ranges::find(settings, scope + field, &Setting::key);
+        return found == settings.end() ? 0 : found->value.asInteger();
+    };
+    const std::int64_t heads = sizeOf("num_attention_heads");
+    const std::int64_t groups = sizeOf("num_key_value_heads");
+    if (heads <= 0 || (groups > 0 && heads % groups != 0)) {
+        return 0;
+    }
+    if (const std::int64_t stated = sizeOf("head_dim"); stated > 0) {
+        return static_cast<std::uint64_t>(stated);
+    }
+    return static_cast<std::uint64_t>(sizeOf("hidden_size") / heads);
 }
 
 /// What a size may have to be, if the axis is a multiple of it, a fraction of it, or it and something more.
@@ -94,28 +114,37 @@ public:
         if (m_solutions.empty()) {
             return classesThatFit();
         }
-        const Cost least = std::ranges::min(m_solutions, {}, &Solution::cost).cost;
+        const Solution best = std::ranges::min(m_solutions, {}, &Solution::rank);
         std::vector<StaleField> likeliest;
         std::vector<std::string> rivals;
+        bool hasCloseRival = false;
         for (const Solution& solution : m_solutions) {
-            if (solution.cost == least) {
+            if (solution.rank() == best.rank()) {
                 likeliest.push_back(solution.field);
-            } else {
-                rivals.push_back(solution.field.key + " = " + solution.field.rightValue);
+                continue;
+            }
+            rivals.push_back(solution.field.key + " = " + solution.field.rightValue);
+            const bool isPlausible = isUsualHeadSize(solution.headSize) || solution.cost <= best.cost;
+            if (isPlausible && solution.headSize != best.headSize) {
+                hasCloseRival = true;
             }
         }
         likeliest.front().rivals = std::move(rivals);
+        likeliest.front().isGuess = hasCloseRival;
         return likeliest;
     }
 
 private:
-    /// Fewer heads and narrower heads can give the same shapes. The likelier cause changes fewer of the settings that
-    /// the class derives, and is a field that the file has.
+    /// How many settings of the class change, and whether the file lacks the field.
     using Cost = std::pair<std::size_t, bool>;
 
     struct Solution {
         StaleField field;
         Cost cost;
+        std::uint64_t headSize = 0;
+
+        /// Fewer heads and narrower heads can give the same shapes. The likelier cause has the lower rank.
+        std::pair<bool, Cost> rank() const { return {!isUsualHeadSize(headSize), cost}; }
     };
 
     std::vector<std::string> valuesToTry(const Setting& setting) const
@@ -187,7 +216,7 @@ private:
             return same == after.end() || same->value.equals(before.value) != true;
         };
         const Cost cost(std::ranges::count_if(m_settings, isChanged), !m_config.has(key));
-        m_solutions.push_back({{key, m_config.json(key), value}, cost});
+        m_solutions.push_back({{key, m_config.json(key), value}, cost, headSizeBeside(key, after)});
     }
 
     /// The same body under the head that the checkpoint has.

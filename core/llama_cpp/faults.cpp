@@ -5,10 +5,12 @@
 #include "core/llama_cpp/settings.h"
 #include "core/llama_cpp/vocabulary.h"
 #include "core/model/key_roles.h"
+#include "core/model/model_facts.h"
 #include "shardwright/base/text.h"
 #include "shardwright/keys/key_tree.h"
 
 #include <cmath>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -127,22 +129,43 @@ void checkUseOfExperts(const Checkpoint& gguf, const Metadata& metadata, std::ve
     faults.push_back(std::move(fault));
 }
 
+struct StaleCount {
+    std::string key;
+    std::uint64_t rightValue = 0;
+    /// What the size of a head is once the count is corrected.
+    std::uint64_t headSize = 0;
+};
+
+/// The right value is one of the tensor's sizes, or gives one in heads or in two fused halves.
+std::set<std::uint64_t> countsToTry(const Checkpoint& gguf, const Shape& stored)
+{
+    const AxisSizes sizes = axisSizesOf(gguf);
+    const std::uint64_t head = std::max<std::uint64_t>(sizes.at("head"), 1);
+    const std::uint64_t groups = sizes.at("keys") / head;
+    std::set<std::uint64_t> counts;
+    for (const std::uint64_t size : stored) {
+        const std::uint64_t besideQueries = (size - sizes.at("queries")) / 2;
+        counts.insert({size, size / 2, size / head, besideQueries / head});
+        // The keys are also of another size if the width is shared among another number of heads.
+        for (const std::uint64_t keys : {size, besideQueries}) {
+            if (keys > 0) {
+                counts.insert(sizes.at("width") * groups / keys);
+            }
+        }
+    }
+    return counts;
+}
+
 /// The counts of which any one, if corrected, gives every tensor its shape.
-std::vector<std::pair<std::string, std::uint64_t>> staleCounts(const Checkpoint& gguf, const Architecture& architecture,
-                                                               const Shortfall::Misshapen& example)
+std::vector<StaleCount> staleCounts(const Checkpoint& gguf, const Architecture& architecture,
+                                    const Shortfall::Misshapen& example)
 {
     const Metadata metadata(gguf);
-    const AxisSizes sizes = axisSizesOf(gguf);
-    std::vector<std::pair<std::string, std::uint64_t>> found;
+    const std::set<std::uint64_t> candidates = countsToTry(gguf, example.stored);
+    std::vector<StaleCount> found;
     Checkpoint tried = gguf;
     for (const auto& count : architecture.fact("counts").items()) {
         const std::string key = metadata.keyOf(count.key());
-        // The right value is one of the tensor's sizes, or gives one in heads or in two fused halves.
-        std::set<std::uint64_t> candidates;
-        const std::uint64_t head = std::max<std::uint64_t>(sizes.at("head"), 1);
-        for (const std::uint64_t size : example.stored) {
-            candidates.insert({size, size / 2, size / head, (size - sizes.at("queries")) / head / 2});
-        }
         for (const std::uint64_t value : candidates) {
             if (value == 0 || value > UINT32_MAX || count.key() == "block_count") {
                 continue;
@@ -150,11 +173,27 @@ std::vector<std::pair<std::string, std::uint64_t>> staleCounts(const Checkpoint&
             tried.metadata = gguf.metadata;
             putEntry(tried.metadata, countEntry(key, value));
             if (shortfallOf(tried, architecture).misshapen.empty()) {
-                found.emplace_back(key, value);
+                found.push_back({key, value, headSizeOf(Metadata(tried))});
             }
         }
     }
     return found;
+}
+
+/// The rotary embedding usually spans a whole head, which tells fewer heads from narrower ones.
+std::vector<StaleCount> likeliestOf(std::vector<StaleCount> counts, const Metadata& metadata)
+{
+    const MaybeSize rotated = metadata.size("rope.dimension_count");
+    const auto isLikely = [&](const StaleCount& count) {
+        if (rotated) {
+            return count.headSize == *rotated;
+        }
+        return isUsualHeadSize(count.headSize);
+    };
+    if (std::ranges::any_of(counts, isLikely)) {
+        std::erase_if(counts, std::not_fn(isLikely));
+    }
+    return counts;
 }
 
 Fault shapeFault(const Checkpoint& gguf, const Architecture& architecture, const Shortfall& shortfall)
@@ -169,17 +208,31 @@ Fault shapeFault(const Checkpoint& gguf, const Architecture& architecture, const
                                        countOf(names.size(), "tensor"), first.name, formatShape(first.stored),
                                        formatShape(first.wanted)),
                            "Correct the metadata, or convert the model again.", names);
-    const auto stale = staleCounts(gguf, architecture, first);
+    const Metadata metadata(gguf);
+    const std::vector<StaleCount> stale = likeliestOf(staleCounts(gguf, architecture, first), metadata);
+    std::vector<std::string> choices;
+    choices.reserve(stale.size());
+    for (const StaleCount& count : stale) {
+        choices.push_back(fmt::format("{} is {}", count.key, count.rightValue));
+    }
+    if (stale.empty()) {
+        return fault;
+    }
+    fault.finding.remedy = "All tensors fit if " + listChoices(choices) + ".";
+
+    // Without the size of a head, fewer and larger heads would fit as well.
+    const StaleCount& count = stale.front();
+    const bool isHeadSizeStated =
+        metadata.size("attention.key_length") || metadata.size("rope.dimension_count") == count.headSize;
+    const bool isSure = stale.size() == 1 && (isHeadSizeStated || !contains(count.key, "head_count"));
+    if (!isSure) {
+        fault.finding.remedy +=
+            " The shapes do not tell which count is stale, so look them up in the original's config.";
+    }
     if (stale.size() == 1) {
-        const Metadata metadata(gguf);
-        std::tie(fault.key, fault.rightValue) = stale.front();
-        // Without the size of a head, fewer and larger heads would fit as well.
-        fault.isFixSure = !contains(fault.key, "head_count") || metadata.size("attention.key_length") ||
-                          metadata.size("rope.dimension_count") == headSizeOf(metadata);
-        fault.finding.remedy = fmt::format("All tensors fit if {} is {}.", fault.key, fault.rightValue);
-        if (contains(fault.key, "head_count") && !metadata.size("attention.key_length")) {
-            fault.finding.remedy += " That holds only if head_count is right, which the shapes do not tell.";
-        }
+        fault.key = count.key;
+        fault.rightValue = count.rightValue;
+        fault.isFixSure = isSure;
     }
     return fault;
 }

@@ -35,6 +35,12 @@ std::string dimensionsText(const ModelFacts& facts);
 /// As in "46.7B parameters, 12.9B active". Empty if they are not known.
 std::string parameterCountsText(const ModelFacts& facts);
 
+/// Nearly every model that derives the size of its attention heads from its width has one of these.
+constexpr bool isUsualHeadSize(std::uint64_t size)
+{
+    return size == 64 || size == 128;
+}
+
 /// The numbers of GPUs, up to 16, over which tensor parallelism can share out the heads evenly.
 std::vector<unsigned> gpuCountsOf(const ModelFacts& facts);
 

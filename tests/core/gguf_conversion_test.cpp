@@ -14,6 +14,8 @@
 
 #include <QTest>
 
+#include <fmt/format.h>
+
 namespace shardwright::test {
 
 class GgufConversionTest : public QObject {
@@ -189,6 +191,20 @@ private Q_SLOTS:
             wrong.get());
         QCOMPARE(answer.causes.at(0).id, "config-mismatch");
         QCOMPARE(entryOf(*applyRecipe(answer.recipe(), wrong).checkpoint, "llama.feed_forward_length"), "512");
+    }
+
+    void theRotatedSizeTellsWhichCountOfHeadsIsStale()
+    {
+        const CheckpointPtr right = converted("f16");
+        for (const auto& [key, wrong] :
+             {std::pair("llama.attention.head_count", 8), {"llama.attention.head_count_kv", 2}}) {
+            const std::string step = fmt::format("{{'op': 'set-metadata', 'key': '{}', 'value': {}}}", key, wrong);
+            const CheckpointPtr broken = savedAsGguf(edited(right, step));
+            const Recipe fixes = losslessFixes(broken, checkHealth(*broken));
+            const CheckpointPtr mended = applyRecipe(fixes, broken).checkpoint;
+            QCOMPARE(entryOf(*mended, key), entryOf(*right, key));
+            QCOMPARE(entryOf(*mended, "llama.rope.dimension_count"), entryOf(*right, "llama.rope.dimension_count"));
+        }
     }
 
     void aFitUsesItsRoomAndLosesLessWithMore()

@@ -134,6 +134,26 @@ private Q_SLOTS:
         QCOMPARE(mendedWithoutLoss(biased)->config()->json("mlp_bias"), "true");
     }
 
+    void aStaleNumberOfHeadsIsNotBlamedOnTheirGroups()
+    {
+        const Config right = Config("config.json", llamaWith("hidden_size", "1024"))
+                                 .with("num_attention_heads", "8")
+                                 .with("num_key_value_heads", "2");
+        const auto mismatchWith = [&](const std::string& field, const std::string& value) {
+            const CheckpointPtr broken = checkpointOf(shapesCalledFor(right.text()), right.with(field, value).text());
+            return diagnosisWithId(*broken, "config-mismatch");
+        };
+
+        const Diagnosis ofHeads = mismatchWith("num_attention_heads", "4");
+        VERIFY_CONTAINS(ofHeads.finding.remedy, "Set num_attention_heads = 8");
+        QVERIFY(!ofHeads.isFixLossless);
+        // Heads of the size 64 would do as well as those of 128.
+        QVERIFY(!mismatchWith("num_attention_heads", "16").isFixLossless);
+        const Diagnosis ofGroups = mismatchWith("num_key_value_heads", "8");
+        VERIFY_CONTAINS(ofGroups.finding.remedy, "Set num_key_value_heads = 2");
+        QVERIFY(ofGroups.isFixLossless);
+    }
+
     void oneOddShapeBlamesNoField()
     {
         Shapes shapes = llamaShapes();
