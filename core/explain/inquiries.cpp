@@ -62,6 +62,8 @@ constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"spare-tensors", inquiries::spareTensors},
     {"split-for-ollama", inquiries::splitForOllama},
     {"stored-revision", inquiries::storedRevision},
+    {"stored-setting", inquiries::storedSetting},
+    {"tiktoken-file", inquiries::tiktokenFile},
     {"token-counts", inquiries::tokenCounts},
     {"towers-in-gguf", inquiries::towersInGguf},
     {"training-files", inquiries::trainingFiles},

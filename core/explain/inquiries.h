@@ -69,6 +69,7 @@ Outcome storedRevision(const Case& about, Cause& cause);
 Outcome tokenCounts(const Case& about, Cause& cause);
 Outcome soundTokenizer(const Case& about, Cause& cause);
 Outcome hasTokenizer(const Case& about, Cause& cause);
+Outcome tiktokenFile(const Case& about, Cause& cause);
 
 // inquiries_of_loras.cpp
 Outcome loneAdapter(const Case& about, Cause& cause);
@@ -87,6 +88,7 @@ Outcome bodyClass(const Case& about, Cause& cause);
 Outcome raisingLibrary(const Case& about, Cause& cause);
 Outcome ownCodeReadsValues(const Case& about, Cause& cause);
 Outcome codeAtFault(const Case& about, Cause& cause);
+Outcome storedSetting(const Case& about, Cause& cause);
 
 // inquiries_of_tensors.cpp
 Outcome shapes(const Case& about, Cause& cause);

@@ -2,6 +2,7 @@
 #include "core/explain/inquiries.h"
 #include "core/model/model_classes.h"
 #include "shardwright/base/text.h"
+#include "shardwright/keys/key.h"
 
 #include <fmt/format.h>
 
@@ -71,6 +72,17 @@ Outcome codeAtFault(const Case& about, Cause& cause)
                     "Probably the script is at fault: the error comes from its own code, and the checkpoint shows no "
                     "fault.",
                     fmt::format("Look at {}, and at what it expects to find in the checkpoint.", placeOf(*frame)));
+}
+
+Outcome storedSetting(const Case& about, Cause& cause)
+{
+    for (const MetadataEntry& entry : about.checkpoint->metadata) {
+        if (lastSegment(entry.key) == about.complaint.name) {
+            addEvidenceLine(cause, "in the file", entry.key);
+            return Outcome::Settled;
+        }
+    }
+    return Outcome::Open;
 }
 
 } // namespace shardwright::logs::inquiries

@@ -1,9 +1,11 @@
 #include "core/explain/causes.h"
 #include "core/explain/inquiries.h"
+#include "core/llama_cpp/meta_layout.h"
 #include "core/model/catalogue/catalogue.h"
 #include "core/model/description.h"
 #include "core/model/model_classes.h"
 #include "core/model/peft.h"
+#include "core/model/tiktoken.h"
 #include "core/model/token_rows.h"
 #include "core/model/tokenizer.h"
 #include "shardwright/base/error.h"
@@ -260,6 +262,22 @@ Outcome hasTokenizer(const Case& about, Cause& cause)
         cause.remedy += " Or update the loader, and leave out use_fast=False.";
     }
     return Outcome::Open;
+}
+
+Outcome tiktokenFile(const Case& about, Cause& cause)
+{
+    const SourcePtr source = openBeside(*about.checkpoint, "tokenizer.model");
+    if (!source || !tiktoken::probe(*source)) {
+        return Outcome::Open;
+    }
+    settleAs(cause, cause_ids::wrongFormat,
+             "tokenizer.model is in tiktoken's format, as Llama 3's is, and the loader reads it as SentencePiece's.",
+             "Load it with AutoTokenizer from a folder that has tokenizer.json, and leave out use_fast=False.");
+    if (llama_cpp::hasMetaLayout(*about.checkpoint)) {
+        cause.remedy = "Convert the folder here, or download the model's version for transformers.";
+        cause.furtherStep = "to-transformers";
+    }
+    return Outcome::Settled;
 }
 
 } // namespace shardwright::logs::inquiries

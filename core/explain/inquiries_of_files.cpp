@@ -124,7 +124,7 @@ Outcome settleAsKind(const Checkpoint& checkpoint, const FileKind& found, const 
     if (found.group == FileKind::Group::PickledModule) {
         cause.fixes.push_back(suggestWeightsOnly("It becomes the module's state dict."));
     }
-    if (found.name == "ranks") {
+    if (found.name == kind_names::allRanks) {
         cause.saveAs = usualContainer().id;
     }
     return Outcome::Settled;

@@ -31,7 +31,7 @@ bool doesComfyUiLookUnder(std::string_view prefix, const Checkpoint& checkpoint,
     }
     constexpr auto ofDenoisers =
         std::to_array<std::string_view>({"model.diffusion_model.", "model.model.", "model.", "net."});
-    return prefix.empty() || (kind == "diffusion model" && std::ranges::count(ofDenoisers, prefix) > 0);
+    return prefix.empty() || (kind == kind_names::denoiser && std::ranges::count(ofDenoisers, prefix) > 0);
 }
 
 } // namespace

@@ -80,7 +80,7 @@ std::optional<Cause> findOtherDialect(const LoaderLog& log, const Checkpoint* ch
     if (!isOfComfyUi || std::ranges::none_of(refused, roles::isAdapterPart) || !log.mismatches.empty()) {
         return findScalesThatPeftRefuses(log);
     }
-    if (const FileKind kind = checkpoint ? fileKindOf(*checkpoint) : FileKind(); kind.name == "IP-Adapter") {
+    if (const FileKind kind = checkpoint ? fileKindOf(*checkpoint) : FileKind(); kind.name == kind_names::ipAdapter) {
         return Cause{.id = cause_ids::wrongComponent,
                      .message = checkpoint->name + " is an IP-Adapter, and the loader takes it for a LoRA.",
                      .remedy = std::string(kind.where)};

@@ -93,12 +93,12 @@ std::optional<Cause> causeOfOtherComponent(const LoaderLog& log, const Checkpoin
 {
     const std::string ownClass = description::architectureName(checkpoint);
     const FileKind kind = fileKindOf(checkpoint);
-    if (kind.name == "projector" && !log.missing.keys.empty()) {
+    if (kind.name == kind_names::projector && !log.missing.keys.empty()) {
         return Cause{.id = cause_ids::wrongComponent,
                      .message = fmt::format("{} is {}.", checkpoint.name, kind.what),
                      .remedy = "Load the model that it was trained in, and then the projector with strict=False."};
     }
-    if (kind.name == "shard") {
+    if (kind.name == kind_names::oneShard) {
         return Cause{.id = cause_ids::wrongFormat,
                      .message = fmt::format("{} is {}.", checkpoint.name, kind.what),
                      .remedy = std::string(kind.where)};

@@ -28,7 +28,7 @@ constexpr FileKind pipeline{Whole, "pipeline", "a whole diffusers pipeline",
                             "It goes to DiffusionPipeline.from_pretrained, as a folder."};
 constexpr FileKind allInOne{Whole, "checkpoint", "a whole diffusion checkpoint, with its text encoder and its VAE",
                             "It goes in ComfyUI's models/checkpoints, or to from_single_file in diffusers."};
-constexpr FileKind denoiser{Component, "diffusion model",
+constexpr FileKind denoiser{Component, kind_names::denoiser,
                             "a diffusion model that lacks the text encoders or the VAE of its pipeline",
                             "It goes in ComfyUI's models/diffusion_models, for the node Load Diffusion Model, with the "
                             "other parts loaded apart. In diffusers it is the unet or the transformer."};
@@ -36,19 +36,20 @@ constexpr FileKind withoutVae{Component, denoiser.name, "a diffusion checkpoint 
                               "It goes in ComfyUI's models/checkpoints, with a VAE from the node Load VAE."};
 constexpr FileKind vae{Component, "VAE", "a VAE, which is one part of a pipeline",
                        "It goes in ComfyUI's models/vae. In diffusers it is the pipeline's vae."};
-constexpr FileKind textEncoder{Component, "text encoder", "a text encoder, which is one part of a pipeline",
+constexpr FileKind textEncoder{Component, kind_names::textEncoder, "a text encoder, which is one part of a pipeline",
                                "It goes in ComfyUI's models/text_encoders, for the node Load CLIP."};
 constexpr FileKind imageEncoder{Component, "image encoder", "an image encoder",
                                 "It goes in ComfyUI's models/clip_vision, or to CLIPVisionModel in transformers."};
 constexpr FileKind controlNet{Component, "ControlNet", "a ControlNet",
                               "It goes in ComfyUI's models/controlnet, beside the model that it was trained for."};
-constexpr FileKind ipAdapter{Component, "IP-Adapter", "an IP-Adapter",
+constexpr FileKind ipAdapter{Component, kind_names::ipAdapter, "an IP-Adapter",
                              "It goes to load_ip_adapter in diffusers, or to the IP-Adapter nodes in ComfyUI.",
                              /*isLoadedWithSections=*/true};
 constexpr FileKind inversion{Component, "embedding", "a textual inversion, which is a few vectors for a text encoder",
                              "It goes in ComfyUI's models/embeddings, and is named in the prompt.",
                              /*isLoadedWithSections=*/true};
-constexpr FileKind projector{Component, "projector", "the projector of a vision model, without the language model",
+constexpr FileKind projector{Component, kind_names::projector,
+                             "the projector of a vision model, without the language model",
                              "It is loaded beside that model: in llama.cpp, with --mmproj."};
 constexpr FileKind adapter{Adapter, "adapter", "an adapter, which holds only changes to a base model",
                            "Load the base model and then the adapter, or merge the two here."};
@@ -62,10 +63,10 @@ constexpr FileKind optimizerState{Piece, "optimizer state", "a trainer's own sta
                                   "The weights are in another file of the same folder."};
 constexpr FileKind oneRank{Piece, "rank", "only one rank's part of a model",
                            "Open its folder here, or join the ranks with the tool that wrote them."};
-constexpr FileKind allRanks{Piece, "ranks", "the ranks of a training run, each with a part of the model",
+constexpr FileKind allRanks{Piece, kind_names::allRanks, "the ranks of a training run, each with a part of the model",
                             "A trainer resumes from them. For any other loader, save them here as one model. For "
                             "DeepSpeed ZeRO, that does the work of zero_to_fp32.py."};
-constexpr FileKind oneShard{Piece, "shard", "only one shard of a model",
+constexpr FileKind oneShard{Piece, kind_names::oneShard, "only one shard of a model",
                             "Give the loader the whole folder. For one that takes a single file, as ComfyUI does, open "
                             "the folder here and save it as one."};
 constexpr FileKind pickledModule{PickledModule, "module", "a whole pickled module, and not only its weights",

@@ -28,6 +28,16 @@ struct FileKind {
     bool isLoadedWithSections = false;
 };
 
+/// The names of the kinds that other code asks for.
+namespace kind_names {
+constexpr std::string_view denoiser = "diffusion model";
+constexpr std::string_view textEncoder = "text encoder";
+constexpr std::string_view ipAdapter = "IP-Adapter";
+constexpr std::string_view projector = "projector";
+constexpr std::string_view allRanks = "ranks";
+constexpr std::string_view oneShard = "shard";
+} // namespace kind_names
+
 /// It goes by names and metadata, and is `Unknown` where those have no clear sign.
 FileKind fileKindOf(const Checkpoint& checkpoint);
 

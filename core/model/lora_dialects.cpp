@@ -72,7 +72,7 @@ bool isLoneClipL(const Checkpoint& base)
 {
     constexpr std::uint64_t width = 768;
     const Tensor* norm = base.find("text_model.final_layer_norm.weight");
-    return norm && norm->shape == Shape{width} && fileKindOf(base).name == "text encoder";
+    return norm && norm->shape == Shape{width} && fileKindOf(base).name == kind_names::textEncoder;
 }
 
 /// The blocks that only a denoiser has tell which kind it is, and whose names it goes by. The component is empty for
@@ -117,7 +117,7 @@ Target targetInBase(const std::string& name, const Checkpoint& base, const std::
         return {"text_encoder", found};
     }
     const std::string_view named = componentPrefixOf(name).component;
-    if (named == "unet" || (named.empty() && fileKindOf(base).name == "diffusion model")) {
+    if (named == "unet" || (named.empty() && fileKindOf(base).name == kind_names::denoiser)) {
         return {"unet", found, true};
     }
     return {std::string(named), found};

@@ -25,6 +25,31 @@ private Q_SLOTS:
         QVERIFY(answer.renames.empty());
     }
 
+    void theScalesOfForeignModulesInACutListAreNoSignOfQuantization()
+    {
+        const char* log = "ValueError: Received parameters not in model: layers.0.mlp.up.6.scales "
+                          "layers.2.mlp.down.1.scales layers.3.mlp.down.1.weight\n...";
+        VERIFY_CONTAINS(cardOf(explained(log, nullptr)), "[different-architecture]");
+    }
+
+    void aTokenizerInTiktokensFormatIsNotDamaged()
+    {
+        const Path folder = writeModel(m_scratch / "tiktoken", llamaShapes());
+        writeFile(folder / "tokenizer.model", "IQ== 0\nIg== 1\n");
+        const char* log = "RuntimeError: Internal: could not parse ModelProto from tokenizer.model";
+        VERIFY_CONTAINS(cardOf(explained(log, openCheckpoint(folder))), "[wrong-format]");
+    }
+
+    void anAbsentAttributeBlamesTheScriptOnlyIfTheFileHasThatSetting()
+    {
+        Checkpoint file = *checkpointOf(pairsNamed({"state_dict.a.weight"}));
+        file.metadata = {{.key = "hyper_parameters.width", .value = "8"}};
+        const auto checkpoint = std::make_shared<const Checkpoint>(std::move(file));
+        const std::string error = "AttributeError: 'dict' object has no attribute ";
+        VERIFY_CONTAINS(cardOf(explained(error + "'width'", checkpoint)), "hyper_parameters.width");
+        QVERIFY(!contains(cardOf(explained(error + "'depth'", checkpoint)), "[script]"));
+    }
+
     void oneHalfOfAGatedLayerDoesNotBecomeTheWhole()
     {
         const Shapes file = pairsNamed({"block.0.wi_0.weight", "block.0.wi_1.weight", "block.0.wo.weight",
