@@ -2,6 +2,7 @@
 
 #include "app/cli/command.h"
 #include "app/cli/text_output.h"
+#include "core/tasks/comparing.h"
 #include "core/tasks/explaining.h"
 #include "core/tasks/reports.h"
 #include "shardwright/base/text.h"
@@ -88,6 +89,9 @@ void saveFixes(Console& console, const Explanation& answer, const std::string& f
     for (const Cause& cause : answer.causes) {
         for (const Suggestion& fix : cause.fixes) {
             noteStepsLeftOut(console, fix, recipe);
+        }
+        for (const std::string& doubt : doubtsAboutFixes(cause.fixes)) {
+            console.warn(doubt);
         }
     }
     console.note(fmt::format("Saved {} to {}", countOf(recipe.size(), "step"), file));

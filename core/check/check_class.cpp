@@ -192,6 +192,23 @@ private:
             added.finding.remedy += " Then give layer_types the type of each layer, which the shapes do not tell.";
         }
         addDoubts(field, added);
+        if (field.key == "num_labels" && m_model.config()->has("id2label")) {
+            replaceLabels(field, added);
+        }
+    }
+
+    /// transformers 4 counts the names of the labels, whatever num_labels says.
+    void replaceLabels(const StaleField& field, Diagnosis& diagnosis) const
+    {
+        diagnosis.finding.message = fmt::format(
+            "Its id2label names {}, but the weights were saved with {}. With that many, every tensor fits {}.",
+            countOf(m_model.config()->keys("id2label").size(), "label"), field.rightValue, m_known.name());
+        diagnosis.finding.remedy = "Take id2label and label2id from the config that was saved with these weights. Or "
+                                   "clear them and set " +
+                                   asCorrected(field) + ", which leaves the labels unnamed.";
+        for (const char* key : {"id2label", "label2id"}) {
+            diagnosis.fix.push_back(setConfigStep(key, "null", m_prefix + "config.json"));
+        }
     }
 
     /// A config that fits every shape can still be another model's.

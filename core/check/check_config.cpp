@@ -2,6 +2,7 @@
 #include "core/check/checks.h"
 #include "core/fit/judgement.h"
 #include "core/formats/container.h"
+#include "core/model/config_keys.h"
 #include "core/model/declared_sizes.h"
 #include "core/model/identity.h"
 #include "core/model/key_roles.h"
@@ -12,11 +13,14 @@
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/set_values.h"
 #include "shardwright/edit/ties.h"
+#include "shardwright/keys/key.h"
 #include "shardwright/keys/pattern.h"
+#include "shardwright/keys/vocabulary.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 namespace shardwright::checks {
 namespace {
@@ -167,7 +171,47 @@ void checkTiedHead(const Checkpoint& checkpoint, const TieCandidates& stored, Di
     }
 }
 
+/// Whether some heads share exactly this width among them, whatever else the config says of their size.
+bool hasSquareQueries(const Checkpoint& checkpoint, std::uint64_t width)
+{
+    return std::ranges::any_of(checkpoint.tensors, [width](const TensorPtr& tensor) {
+        return tensor->shape == Shape{width, width} && vocabulary::means(lastSegment(parentKey(tensor->name)), "query");
+    });
+}
+
 } // namespace
+
+void headCounts(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict)
+{
+    const Config* config = checkpoint.config();
+    if (!config || model_classes::hasCustomCode(*config)) {
+        return;
+    }
+    constexpr auto widthsAndHeads =
+        std::to_array<std::pair<const char*, const char*>>({{"hidden_size", "num_attention_heads"},
+                                                            {"d_model", "encoder_attention_heads"},
+                                                            {"d_model", "decoder_attention_heads"},
+                                                            {"dim", "n_heads"}});
+    const std::string scope = config_keys::textScope(*config);
+    for (const auto& [widthKey, headsKey] : widthsAndHeads) {
+        const std::int64_t width = config->integer(scope + widthKey).value_or(0);
+        const std::int64_t heads = config->integer(scope + headsKey).value_or(0);
+        if (width <= 0 || heads <= 0 || width % heads == 0 ||
+            !hasSquareQueries(checkpoint, static_cast<std::uint64_t>(width))) {
+            continue;
+        }
+        const std::string fault = fmt::format(
+            "It has {}{} = {}, and the width {} does not divide among that many heads.", scope, headsKey, heads, width);
+        found.push_back({{.id = "config-mismatch",
+                          .message = fault + " The model fails when it is built, or on its first input.",
+                          .remedy = "Take the number from the original's config, since the shapes do not tell it.",
+                          .file = config->file()}});
+        if (verdict.answer != Verdict::Answer::WillNotLoad) {
+            verdict = {Verdict::Answer::WillNotLoad, "The config's heads do not divide the model's width."};
+        }
+        return;
+    }
+}
 
 void tiedHead(const Checkpoint& checkpoint, Diagnoses& found)
 {

@@ -6,7 +6,6 @@
 #include "core/formats/container.h"
 #include "core/model/mlx_adapter.h"
 #include "core/model/peft.h"
-#include "core/model/sentence_modules.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
 #include "shardwright/formats/file_names.h"
@@ -17,25 +16,6 @@
 
 namespace shardwright::checks {
 namespace {
-
-std::vector<std::string> absentModuleFolders(const Checkpoint& checkpoint,
-                                             std::span<const sentence_modules::Module> modules)
-{
-    std::vector<std::string> absent;
-    for (const sentence_modules::Module& module : modules) {
-        const std::string top = module.folder.substr(0, module.folder.find('/'));
-        const bool isCopiedWhole = std::ranges::count(checkpoint.sideFiles, top) > 0;
-        const bool isThere = top == "." || isCopiedWhole || std::ranges::count(checkpoint.otherWeights, top) > 0;
-        const auto has = [&](const char* file) { return openBeside(checkpoint, module.folder + file) != nullptr; };
-        if (!isThere && sentence_modules::needsFolder(module)) {
-            absent.push_back(module.folder);
-        } else if (isCopiedWhole && module.kind == "Dense" && !has("/model.safetensors") &&
-                   !has("/pytorch_model.bin")) {
-            absent.push_back(module.folder + "/model.safetensors");
-        }
-    }
-    return absent;
-}
 
 bool isModelOfItsFolder(const Checkpoint& checkpoint)
 {
@@ -159,38 +139,6 @@ void audioFeatures(const Checkpoint& checkpoint, Diagnoses& found)
               .remedy = "Take the processor's files from the model that this one was trained from.",
               .file = extractor->file()}});
     }
-}
-
-void sentenceModules(const Checkpoint& checkpoint, Diagnoses& found)
-{
-    std::optional<std::vector<sentence_modules::Module>> modules;
-    try {
-        modules = sentence_modules::modulesOf(checkpoint);
-    } catch (const Error& error) {
-        rethrowUnlessDamage(error);
-        return; // An outline names the file, and does not have it.
-    }
-    if (!modules) {
-        found.push_back({{.id = "corrupt",
-                          .severity = Severity::Warning,
-                          .message = "It is no JSON list, so sentence-transformers fails on it.",
-                          .remedy = "Download it again.",
-                          .file = sentence_modules::listFile}});
-        return;
-    }
-
-    const std::vector<std::string> absent = absentModuleFolders(checkpoint, *modules);
-    if (absent.empty()) {
-        return;
-    }
-    found.push_back(
-        {{.id = "missing-module",
-          .severity = Severity::Warning,
-          .message = fmt::format("It lists {}, which the folder lacks. sentence-transformers fails on that, "
-                                 "and transformers loads the model without it.",
-                                 listSome(absent)),
-          .remedy = "Copy or download the model with its subfolders.",
-          .file = sentence_modules::listFile}});
 }
 
 } // namespace shardwright::checks

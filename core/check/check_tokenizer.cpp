@@ -166,16 +166,6 @@ void checkTokens(const TokenEmbedding& embedding, const Tokenizer& tokenizer, Di
     found.push_back(std::move(diagnosis));
 }
 
-/// The highest id under a key that holds one or a list of them. Negative ones stand for none.
-std::uint64_t highestId(const Config& config, const std::string& key)
-{
-    auto highest = static_cast<std::uint64_t>(std::max<std::int64_t>(config.integer(key).value_or(0), 0));
-    for (const std::uint64_t id : config.sizes(key)) {
-        highest = std::max(highest, id);
-    }
-    return highest;
-}
-
 /// A class that has an id of its own takes that once the config gives none.
 bool hasNoUsualPaddingId(const Config& config)
 {
@@ -188,7 +178,7 @@ bool checkPaddingId(const TokenEmbedding& embedding, const Tokenizer& tokenizer,
 {
     const Config& config = *embedding.checkpoint.config();
     const std::string scope = config_keys::textScope(config);
-    const std::uint64_t id = highestId(config, scope + "pad_token_id");
+    const std::uint64_t id = config_keys::highestId(config, scope + "pad_token_id");
     const std::string type = config.string(scope + "model_type").value_or("");
     if (id < embedding.rows || !vocabulary::isListed("embedding_takes_pad_id", type)) {
         return false;
@@ -219,7 +209,7 @@ void noteSpecialIds(const TokenEmbedding& embedding, const Config& config, bool 
     std::vector<std::string> rowless;
     for (const std::string_view name : {"pad_token_id", "bos_token_id", "eos_token_id"}) {
         const std::string key = config_keys::textScope(config) + std::string(name);
-        const std::uint64_t id = highestId(config, key);
+        const std::uint64_t id = config_keys::highestId(config, key);
         const bool isReported = skipsPadding && name == "pad_token_id";
         if (id >= embedding.rows && !isReported) {
             rowless.push_back(fmt::format("{} ({})", key, id));

@@ -51,6 +51,8 @@ void weightsName(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdic
 void adapterBeside(const Checkpoint& checkpoint, Diagnoses& found);
 void settingsBeside(const Checkpoint& checkpoint, Diagnoses& found);
 void audioFeatures(const Checkpoint& checkpoint, Diagnoses& found);
+
+// check_sentence_modules.cpp
 void sentenceModules(const Checkpoint& checkpoint, Diagnoses& found);
 
 // check_pipeline.cpp
@@ -61,6 +63,8 @@ void pipelineParts(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verd
 void tiedHead(const Checkpoint& checkpoint, Diagnoses& found);
 void configSizes(const Checkpoint& checkpoint, Diagnoses& found);
 void configEncoding(const Checkpoint& checkpoint, Diagnoses& found);
+/// It also takes back a verdict that the model loads.
+void headCounts(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict);
 
 // check_model_type.cpp
 void modelType(const Checkpoint& checkpoint, Diagnoses& found);

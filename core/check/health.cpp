@@ -240,6 +240,9 @@ Examination examine(const Checkpoint& checkpoint, const Monitor& monitor)
     }
     deferToWrapper(found, ofClass);
     found.insert(found.end(), ofClass.begin(), ofClass.end());
+    if (std::ranges::none_of(ofClass, &Diagnosis::isFixLossless)) {
+        checks::headCounts(checkpoint, found, result.verdict);
+    }
     if (ofTensors.answer != Verdict::Answer::Loads) {
         addFindingsByConvention(checkpoint, ofClass, found);
     }

@@ -3,6 +3,7 @@
 #include "shardwright/keys/key.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 namespace shardwright::checks {
@@ -56,8 +57,9 @@ std::uint64_t headSizeBeside(std::string_view key, std::span<const Setting> sett
 }
 
 /// What a size may have to be, if the axis is a multiple of it, a fraction of it, or it and something more.
-std::set<std::int64_t> sizesThatWouldDo(std::int64_t size, const Misshapen& tensor)
+std::set<std::int64_t> sizesThatWouldDo(const Setting& setting, const Misshapen& tensor)
 {
+    const std::int64_t size = setting.value.asInteger();
     const auto [stored, wanted] = std::ranges::mismatch(tensor.stored, tensor.wanted);
     constexpr std::uint64_t largest = std::uint64_t{1} << 30;
     if (tensor.stored.size() != tensor.wanted.size() || *stored == 0 || *wanted == 0 ||
@@ -72,6 +74,17 @@ std::set<std::int64_t> sizesThatWouldDo(std::int64_t size, const Misshapen& tens
     }
     if (size * shouldBe % is == 0) {
         sizes.insert(size * shouldBe / is);
+    }
+    if (lastSegment(setting.key) != "image_size") {
+        return sizes;
+    }
+    // An image has a position for each patch of its square, and up to two more for tokens of the whole.
+    for (std::int64_t more = 0; more <= 2 && more < std::min(is, shouldBe); ++more) {
+        const double areaRatio = static_cast<double>(is - more) / static_cast<double>(shouldBe - more);
+        const double side = static_cast<double>(size) * std::sqrt(areaRatio);
+        if (std::abs(side - std::round(side)) < 1e-6) {
+            sizes.insert(std::llround(side));
+        }
     }
     return sizes;
 }
@@ -160,7 +173,7 @@ private:
 
         std::set<std::int64_t> values;
         if (!m_fit.misshapen.empty()) {
-            values = sizesThatWouldDo(old, m_fit.misshapen.front());
+            values = sizesThatWouldDo(setting, m_fit.misshapen.front());
         } else if (m_fit.missing.empty()) {
             values.insert(m_storedCounts.upper_bound(old), m_storedCounts.end());
         }
@@ -208,6 +221,11 @@ private:
         }
         const KnownClassPtr candidate = classThatFits(m_known.name(), m_config.with(key, value));
         if (!candidate) {
+            return;
+        }
+        // Where any divisor of the width would do for the heads, the shapes do not tell the value.
+        const bool isCount = value != "true" && value != "false";
+        if (isCount && classThatFits(m_known.name(), m_config.with(key, value == "1" ? "2" : "1"))) {
             return;
         }
         const std::vector<Setting> after = settingsOf(*candidate);

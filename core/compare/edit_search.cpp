@@ -102,6 +102,24 @@ bool isNamedAsConv1dWeight(std::string_view name)
     return roles::isWeight(name) && vocabulary::isListed("conv1d_modules", lastSegment(parentKey(name)));
 }
 
+bool isStackOfExperts(std::string_view name)
+{
+    return roles::expertsIn(name) == roles::Experts::Stacked;
+}
+
+/// The stacks whose matrices can show no sign of being transposed.
+std::vector<std::string_view> squareStacksOf(const Checkpoint& checkpoint)
+{
+    std::vector<std::string_view> names;
+    for (const TensorPtr& tensor : checkpoint.tensors) {
+        const std::optional<Shape>& shape = tensor->shape;
+        if (shape && shape->size() == 3 && shape->at(1) == shape->at(2) && isStackOfExperts(tensor->name)) {
+            names.emplace_back(tensor->name);
+        }
+    }
+    return names;
+}
+
 /// The weights that can show no sign of being transposed.
 std::vector<std::string_view> squareWeightsOf(const Checkpoint& checkpoint)
 {
@@ -141,6 +159,10 @@ void offerTransposing(EditTrials& trials, std::vector<std::string_view> names)
         std::ranges::copy_if(square, std::back_inserter(names), isNamedAsConv1dWeight);
         std::erase_if(
             square, [](std::string_view name) { return isNamedAsConv1dWeight(name) || roles::isEmbeddingTable(name); });
+    } else if (std::ranges::all_of(names, isStackOfExperts)) {
+        reason = "The experts' matrices are transposed, and so those that are square are too.";
+        std::ranges::copy(squareStacksOf(trials.checkpoint()), std::back_inserter(names));
+        square.clear();
     }
     if (!square.empty()) {
         reason +=

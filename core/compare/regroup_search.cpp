@@ -8,7 +8,6 @@
 #include "shardwright/edit/stack.h"
 #include "shardwright/keys/key.h"
 #include "shardwright/keys/pattern.h"
-#include "shardwright/keys/vocabulary.h"
 
 #include <fmt/format.h>
 
@@ -171,7 +170,7 @@ void findFusions(EditTrials& trials, std::span<const KeyFacts> wholes, std::span
 {
     for (const KeyFacts& whole : wholes) {
         for (const roles::FusionRole& role : roles::fusionRoles(whole.name)) {
-            if (role.part || vocabulary::isListed("interleaved_fusions", role.word)) {
+            if (role.part || roles::mayBeInterleaved(whole.name)) {
                 continue;
             }
             const FusionCandidate candidate{whole, partsFor(whole, role, others), role, direction};
@@ -241,9 +240,30 @@ Recipe stackingSteps(const expert_keys::Key& stack, std::span<const expert_keys:
     return steps;
 }
 
-/// Tries the matrices as they are, and then transposed.
+/// A stack, and the modules of a numbered expert that it holds.
+struct StackCandidate {
+    expert_keys::Key stack;
+    std::vector<expert_keys::Key> members;
+};
+
+const Shape* shapeIn(std::span<const KeyFacts> keys, std::string_view name)
+{
+    const auto found = std::ranges::find(keys, name, &KeyFacts::name);
+    return found == keys.end() ? nullptr : found->shape;
+}
+
+/// Whether the stack's last axis is not that of an expert's own matrix.
+bool isPlainlyTransposed(const StackCandidate& candidate, std::span<const KeyFacts> stacks,
+                         std::span<const KeyFacts> others)
+{
+    const Shape* stack = shapeIn(stacks, candidate.stack.name);
+    const Shape* member = shapeIn(others, candidate.members.front().name);
+    return stack && member && stack->size() == 3 && member->size() == 2 && stack->back() != member->back();
+}
+
+/// Tries the matrices in the likelier way first, since square ones fit either way.
 void offerStacking(EditTrials& trials, const expert_keys::Key& stack, std::span<const expert_keys::Key> members,
-                   Regrouping direction)
+                   Regrouping direction, bool isLikelyTransposed)
 {
     const char* verb = direction == Regrouping::Join ? "Stack" : "Unstack";
     const auto attempt = [&](bool isTransposed) {
@@ -251,8 +271,8 @@ void offerStacking(EditTrials& trials, const expert_keys::Key& stack, std::span<
                             "The experts lie in the order of their numbers.",
                             [&] { return stackingSteps(stack, members, isTransposed, direction); });
     };
-    if (!attempt(/*isTransposed=*/false)) {
-        attempt(/*isTransposed=*/true);
+    if (!attempt(isLikelyTransposed)) {
+        attempt(!isLikelyTransposed);
     }
 }
 
@@ -263,14 +283,19 @@ void findStacks(EditTrials& trials, std::span<const KeyFacts> stacks, std::span<
     if (numbered.empty()) {
         return;
     }
+    std::vector<StackCandidate> candidates;
+    bool areTransposed = false;
     for (const expert_keys::Key& stack : expertKeysIn(stacks, roles::Experts::Stacked)) {
-        const std::vector<expert_keys::Key> members = expert_keys::membersOf(stack, numbered);
-        if (members.empty()) {
-            continue;
+        StackCandidate candidate{stack, expert_keys::membersOf(stack, numbered)};
+        if (!candidate.members.empty()) {
+            areTransposed = areTransposed || isPlainlyTransposed(candidate, stacks, others);
+            candidates.push_back(std::move(candidate));
         }
+    }
+    for (const auto& [stack, members] : candidates) {
         const expert_keys::Key& result = direction == Regrouping::Join ? stack : members.front();
         if (trials.isWanted(result.name)) {
-            offerStacking(trials, stack, members, direction);
+            offerStacking(trials, stack, members, direction, areTransposed);
         }
     }
 }

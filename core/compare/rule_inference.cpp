@@ -249,6 +249,25 @@ void doubtRotaryRows(InferredRule& inferred)
     }
 }
 
+/// A plain feed-forward layer has the shapes of one half of a gated one, and is another layer all the same.
+void doubtHalfOfGatedLayer(InferredRule& inferred, std::span<const std::string> renamed,
+                           std::span<const KeyFacts> right)
+{
+    const auto meansUp = [](std::string_view word) { return vocabulary::means(word, "up projection"); };
+    if (std::ranges::none_of(splitSegments(inferred.rule.to), meansUp)) {
+        return;
+    }
+    const std::unordered_set<std::string_view> supplied(renamed.begin(), renamed.end());
+    const auto isAbsentGate = [&](const KeyFacts& key) {
+        return vocabulary::means(lastSegment(parentKey(key.name)), "gate projection") && !supplied.contains(key.name);
+    };
+    if (std::ranges::any_of(right, isAbsentGate)) {
+        inferred.confidence = Confidence::Possible;
+        inferred.reason += " The other side has a gate there too, which nothing supplies, so it is probably built from "
+                           "another config.";
+    }
+}
+
 } // namespace
 
 std::string_view confidenceName(Confidence confidence)
@@ -272,13 +291,14 @@ Inference inferRules(std::span<const KeyFacts> left, std::span<const KeyFacts> r
         const Chain chain = findChain(pairing, monitor);
         inference.rules = replay(chain, pairing);
     }
-    for (InferredRule& rule : inference.rules) {
-        doubtRotaryRows(rule);
-    }
 
     inference.names.reserve(left.size());
     for (std::uint32_t key = 0; key < left.size(); ++key) {
         inference.names.emplace_back(pairing.name(key));
+    }
+    for (InferredRule& rule : inference.rules) {
+        doubtRotaryRows(rule);
+        doubtHalfOfGatedLayer(rule, inference.names, right);
     }
     return inference;
 }

@@ -1,5 +1,6 @@
 #include "core/edit/counterpart.h"
 
+#include "core/base/json.h"
 #include "core/model/config_keys.h"
 #include "core/model/key_roles.h"
 #include "core/model/tied_weights.h"
@@ -7,6 +8,7 @@
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
 #include "shardwright/keys/key.h"
+#include "shardwright/keys/vocabulary.h"
 #include "shardwright/open/open.h"
 
 #include <fmt/format.h>
@@ -34,6 +36,7 @@ Counterpart::Counterpart(Surgery& surgery, const Path& path, std::span<const Ten
 
     const Checkpoint& own = surgery.before();
     warnOfOtherPositions(surgery);
+    warnOfOtherSettings(surgery);
     std::vector<TensorPtr> shared;
     std::ranges::copy_if(wanted, std::back_inserter(shared), [this](const TensorPtr& tensor) { return has(*tensor); });
     if (likeness == Likeness::Most && 2 * shared.size() > wanted.size()) {
@@ -89,6 +92,29 @@ void Counterpart::warnOfOtherPositions(Surgery& surgery) const
             fmt::format("{} has rope_theta {}, and this model has {}. Weights that were trained with one answer "
                         "badly with the other, and no tensor carries that setting.",
                         m_checkpoint->name, *other, *own));
+    }
+}
+
+void Counterpart::warnOfOtherSettings(Surgery& surgery) const
+{
+    const Config* own = surgery.before().config();
+    const Config* other = m_checkpoint->config();
+    if (!own || !other) {
+        return;
+    }
+    std::vector<std::string> differing;
+    for (const std::string& setting : vocabulary::list("settings_of_computation")) {
+        const std::string key = config_keys::textScope(*own) + setting;
+        if (own->has(key) && other->has(key) &&
+            Json::parse(own->json(key), nullptr, /*allow_exceptions=*/false) !=
+                Json::parse(other->json(key), nullptr, /*allow_exceptions=*/false)) {
+            differing.push_back(key);
+        }
+    }
+    if (!differing.empty()) {
+        surgery.warn(fmt::format("The config of {} differs from this model's in {}. The same weights give other "
+                                 "results with each, and no tensor carries that.",
+                                 m_checkpoint->name, listSome(differing)));
     }
 }
 

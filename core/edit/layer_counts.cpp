@@ -229,6 +229,30 @@ std::optional<layer_order::Order> orderAfterRename(const Checkpoint& before, con
     return order;
 }
 
+/// Whether some of the stack's layers get names outside it, and others stay.
+bool isPartedByRename(const Checkpoint& before, const LayerStack& stack, const NameMap& newName)
+{
+    const std::string start = stack.prefix + ".";
+    const auto leaves = [&](std::uint64_t index) {
+        const auto tensors = before.under(fmt::format("{}{}", start, index));
+        return !tensors.empty() && !newName(tensors.front()->name).starts_with(start);
+    };
+    return std::ranges::any_of(stack.indexes, leaves) && !std::ranges::all_of(stack.indexes, leaves);
+}
+
+/// Whether the config would have to change if each layer moved on by one place.
+bool hasSettingsByLayer(const Config& config, const Checkpoint& before, const LayerStack& stack)
+{
+    layer_order::Order rotated{stack.indexes.size()};
+    for (std::size_t position = 0; position < stack.indexes.size(); ++position) {
+        rotated.sources.push_back((position + 1) % stack.indexes.size());
+    }
+    Config tried = config;
+    StepResult remarks;
+    mendLayersByClass(tried, before, stack, rotated, remarks);
+    return !remarks.notes.empty() || !remarks.warnings.empty();
+}
+
 } // namespace
 
 void updateLayerCounts(Checkpoint& after, const Checkpoint& before, StepResult& result)
@@ -289,6 +313,11 @@ void followLayerOrder(Checkpoint& after, const Checkpoint& before, const NameMap
         const std::optional<layer_order::Order> order = orderAfterRename(before, stack, newName);
         if (order && !std::ranges::is_sorted(order->sources)) {
             mendLayersByClass(*config, before, stack, *order, result);
+        } else if (!order && isPartedByRename(before, stack, newName) && hasSettingsByLayer(*config, before, stack)) {
+            result.warnings.push_back(
+                fmt::format("config.json has settings for each layer, which do not follow a layer that leaves {}. To "
+                            "swap layers, give one rename step all the rules.",
+                            stack.prefix));
         }
     }
 }

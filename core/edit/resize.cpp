@@ -215,6 +215,28 @@ bool followClass(Surgery& surgery, std::span<const TensorPtr> resized, std::uint
     return true;
 }
 
+void warnOfCutTokens(Surgery& surgery, std::span<const TensorPtr> resized, std::uint64_t rows)
+{
+    const Config* config = surgery.before().config();
+    const auto matrix = std::ranges::find_if(resized, token_rows::isMatrix, &Tensor::name);
+    if (!config || matrix == resized.end()) {
+        return;
+    }
+    std::vector<std::string> cut;
+    for (const char* field : {"pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"}) {
+        const std::string key = config_keys::textScope(*config) + field;
+        const std::uint64_t id = config_keys::highestId(*config, key);
+        if (id >= rows && id < knownShape(**matrix).front()) {
+            cut.push_back(fmt::format("{} {}", key, id));
+        }
+    }
+    if (!cut.empty()) {
+        surgery.warn(fmt::format("No row is left for the config's {}. The model may not load, start or stop until "
+                                 "that is set to another token.",
+                                 listSome(cut)));
+    }
+}
+
 void resize(Surgery& surgery, std::span<const std::string> match, std::uint64_t rows)
 {
     std::vector<TensorPtr> selected = withTiedTensors(surgery.before(), surgery.select(match));
@@ -230,6 +252,7 @@ void resize(Surgery& surgery, std::span<const std::string> match, std::uint64_t 
     for (const TensorPtr& tensor : selected) {
         resizeRows(surgery, tensor, rows);
     }
+    warnOfCutTokens(surgery, selected, rows);
     if (followClass(surgery, selected, rows)) {
         return;
     }

@@ -87,7 +87,7 @@ Shortfall shortfallOf(const CheckpointPtr& renamed, const LoaderLog& log, const 
     for (const std::string& wanted : sides.wanted) {
         const std::string& name = storage.names.emplace_back(sides.scope + wanted);
         if (!renamed->find(name)) {
-            shortfall.missing.push_back({name});
+            shortfall.missing.push_back({name, sides.shapeWantedFor(wanted)});
         }
     }
 
@@ -144,7 +144,12 @@ void addEdits(std::vector<Cause>& causes, const Recipe& renaming, const LoaderLo
     }
 
     ShortfallStorage storage;
-    const Shortfall shortfall = shortfallOf(renamed, log, sides, storage);
+    Shortfall shortfall = shortfallOf(renamed, log, sides, storage);
+    // A kernel that is permuted already would be turned back by a transposition.
+    const auto layout = std::ranges::find(causes, cause_ids::layout, &Cause::id);
+    if (layout != causes.end() && !layout->fixes.empty()) {
+        std::erase_if(shortfall.misshapen, [](const KeyFacts& key) { return roles::isKernel(key.name, *key.shape); });
+    }
     for (FoundEdit& edit : findEdits(shortfall, monitor)) {
         const auto cause = std::ranges::find(causes, causeIdFor(edit.kind), &Cause::id);
         if (cause == causes.end() || (edit.kind == FoundEdit::Kind::Resize && !mayResize(shortfall, sides))) {

@@ -175,6 +175,16 @@ void pointToHiddenWeights(Suspect& suspect, std::span<const Diagnosis> diagnoses
     }
 }
 
+/// The class knows all that has to go from the names, where a known wrapper is only a part of it.
+void takeFixOfClass(Suspect& wrapper, std::span<const Diagnosis> diagnoses)
+{
+    for (const Diagnosis& diagnosis : diagnoses) {
+        if (diagnosis.finding.id == "missing-tensor" && diagnosis.isFixLossless) {
+            wrapper.cause.fixes = {fixFrom(diagnosis, wrapper.cause)};
+        }
+    }
+}
+
 bool followsFromAny(const FindingAsCause& row, std::span<const Suspect> earlier)
 {
     return std::ranges::any_of(earlier, [&](const Suspect& suspect) {
@@ -230,6 +240,9 @@ std::vector<Suspect> suspectsAmong(std::span<const Diagnosis> diagnoses, const C
                 suspects.back().raisesNoError = raisesNoError(diagnosis.finding, checkpoint);
                 pointToHiddenWeights(suspects.back(), diagnoses);
             }
+        }
+        if (row.finding == "wrapper-prefix" && suspects.size() > countBefore) {
+            takeFixOfClass(suspects[countBefore], diagnoses);
         }
     }
     return suspects;

@@ -158,6 +158,14 @@ void findNesting(Leftovers& left)
     if (containers.empty() && !hasAveragedCopy) {
         return;
     }
+    // If no tensor has found its place, any of them may be the model's.
+    const bool isAnyPlaced = left.extra.size() < left.sides.stored.size();
+    if (!isAnyPlaced) {
+        findCopiesOfModel(left);
+        if (!left.causes.empty()) {
+            return;
+        }
+    }
     const auto others = takeIf(left.extra, [&](const std::string& key) { return isBesideModel(key, containers); });
 
     Cause cause{.id = cause_ids::nested};
@@ -179,7 +187,7 @@ void findNesting(Leftovers& left)
         std::erase_if(left.absent, mayBeInside);
     }
 
-    if (left.sides.checkpoint && !others.empty()) {
+    if (left.sides.checkpoint && isAnyPlaced && !others.empty()) {
         const std::string title = fmt::format("Leave out the other {}", countOf(others.size(), "tensor"));
         const std::string reason = "The model takes one set of weights. Keep the original if you may resume training.";
         cause.fixes.push_back(suggestDropping(left, others, title, reason));
@@ -219,6 +227,10 @@ void findFusions(Leftovers& left)
     } else {
         cause.message = fmt::format("The file has {} apart, and the model has them in one tensor.", family);
         cause.remedy = "No rename helps: the data has to be joined.";
+    }
+    if (std::ranges::any_of(inFile, roles::mayBeInterleaved) || std::ranges::any_of(absent, roles::mayBeInterleaved)) {
+        cause.remedy += " Some models that use this name interleave the parts, which no shape shows, so look up the "
+                        "order in the model's code.";
     }
     addEvidence(cause, "in the file", inFile);
     addEvidence(cause, "missing", absent);

@@ -17,35 +17,72 @@ namespace {
 
 using Axes = std::vector<std::uint64_t>;
 
-/// The orders that lead from one framework's convolutions to another's. torch has (out, in, kernel), MLX has
-/// (out, kernel, in), and TensorFlow and Flax have (kernel, in, out).
-std::vector<Axes> ordersBetweenFrameworks(std::uint64_t rank)
+/// The way from one framework's convolutions to another's.
+struct Reordering {
+    Axes axes;
+    /// Where the kernel's axes begin before it.
+    std::uint64_t firstKernelAxis = 0;
+};
+
+Reordering aroundKernel(Axes before, std::uint64_t firstKernelAxis, const Axes& after, std::uint64_t rank)
 {
-    const auto around = [rank](Axes before, std::uint64_t firstKernelAxis, const Axes& after) {
-        for (std::uint64_t axis = 0; axis < rank - 2; ++axis) {
-            before.push_back(firstKernelAxis + axis);
+    for (std::uint64_t axis = 0; axis < rank - 2; ++axis) {
+        before.push_back(firstKernelAxis + axis);
+    }
+    before.insert(before.end(), after.begin(), after.end());
+    return {std::move(before), firstKernelAxis};
+}
+
+/// torch has (out, in, kernel), MLX has (out, kernel, in), and TensorFlow and Flax have (kernel, in, out).
+std::vector<Reordering> reorderingsBetweenFrameworks(std::uint64_t rank)
+{
+    const Reordering torchToMlx = aroundKernel({0}, 2, {1}, rank);
+    const Reordering mlxToTorch = aroundKernel({0, rank - 1}, 1, {}, rank);
+    const Reordering torchToFlax = aroundKernel({}, 2, {1, 0}, rank);
+    const Reordering flaxToTorch = aroundKernel({rank - 1, rank - 2}, 0, {}, rank);
+    return {torchToMlx, mlxToTorch, torchToFlax, flaxToTorch};
+}
+
+bool mends(const Reordering& reordering, const ShapeMismatch& mismatch)
+{
+    return mismatch.checkpoint.size() == reordering.axes.size() &&
+           permuted(mismatch.checkpoint, reordering.axes) == mismatch.model;
+}
+
+/// Several may give one tensor its shape, as with 64 channels in and out. A file has one layout, so the one that suits
+/// the most tensors comes first, and then the one with the smaller kernels.
+std::vector<Reordering> likeliestReorderings(std::uint64_t rank, std::span<const ShapeMismatch> mismatches)
+{
+    const auto unlikeliness = [&](const Reordering& reordering) {
+        std::size_t unmended = 0;
+        std::uint64_t widestKernel = 0;
+        for (const ShapeMismatch& mismatch : mismatches) {
+            if (mends(reordering, mismatch)) {
+                widestKernel = std::max(widestKernel, mismatch.checkpoint[reordering.firstKernelAxis]);
+            } else {
+                ++unmended;
+            }
         }
-        before.insert(before.end(), after.begin(), after.end());
-        return before;
+        return std::pair(unmended, widestKernel);
     };
-    const Axes torchToMlx = around({0}, 2, {1});
-    const Axes mlxToTorch = around({0, rank - 1}, 1, {});
-    const Axes torchToFlax = around({}, 2, {1, 0});
-    const Axes flaxToTorch = around({rank - 1, rank - 2}, 0, {});
-    const Axes transposedTorchToMlx = around({1}, 2, {0});
-    return {torchToMlx, mlxToTorch, torchToFlax, flaxToTorch, transposedTorchToMlx};
+    std::vector<Reordering> reorderings = reorderingsBetweenFrameworks(rank);
+    std::ranges::stable_sort(reorderings, {}, unlikeliness);
+
+    const Reordering transposedTorchToMlx = aroundKernel({1}, 2, {0}, rank);
+    reorderings.push_back(transposedTorchToMlx);
+    return reorderings;
 }
 
 /// Empty if the shapes do not tell it, as when two axes have one size and no framework's habit decides.
-Axes orderThatMends(const ShapeMismatch& mismatch)
+Axes orderThatMends(const ShapeMismatch& mismatch, std::span<const Reordering> reorderings)
 {
-    const Shape& stored = mismatch.checkpoint;
-    for (const Axes& axes : ordersBetweenFrameworks(stored.size())) {
-        if (permuted(stored, axes) == mismatch.model) {
-            return axes;
+    for (const Reordering& reordering : reorderings) {
+        if (mends(reordering, mismatch)) {
+            return reordering.axes;
         }
     }
 
+    const Shape& stored = mismatch.checkpoint;
     Axes axes;
     for (const std::uint64_t size : mismatch.model) {
         if (std::ranges::count(stored, size) > 1) {
@@ -82,10 +119,17 @@ std::vector<std::string> namesAlike(const ShapeMismatch& mismatch, const Leftove
 void offerPermuting(Cause& cause, const Leftovers& left)
 {
     std::map<Axes, std::vector<std::string>> namesByOrder;
+    std::map<std::size_t, std::vector<Reordering>> reorderingsByRank;
     for (const ShapeMismatch& mismatch : left.mismatches) {
-        if (mismatch.checkpoint.size() > 2 && !left.log.loader.reversesShapes) {
-            std::ranges::move(namesAlike(mismatch, left), std::back_inserter(namesByOrder[orderThatMends(mismatch)]));
+        if (!roles::isKernel(mismatch.key, mismatch.checkpoint) || left.log.loader.reversesShapes) {
+            continue;
         }
+        const std::size_t rank = mismatch.checkpoint.size();
+        if (!reorderingsByRank.contains(rank)) {
+            reorderingsByRank[rank] = likeliestReorderings(rank, left.mismatches);
+        }
+        const Axes axes = orderThatMends(mismatch, reorderingsByRank[rank]);
+        std::ranges::move(namesAlike(mismatch, left), std::back_inserter(namesByOrder[axes]));
     }
     if (namesByOrder.erase(Axes()) > 0) {
         cause.remedy += " Where two axes have one size, the shapes do not tell the order, so choose it yourself.";
@@ -132,7 +176,7 @@ void findOtherAxisOrder(Leftovers& left)
 
     Cause cause{.id = cause_ids::layout,
                 .message = "The values are there, and their axes are in another order than the model wants."};
-    const auto isMatrix = [](const ShapeMismatch& mismatch) { return mismatch.model.size() == 2; };
+    const auto isMatrix = [](const ShapeMismatch& mismatch) { return !roles::isKernel(mismatch.key, mismatch.model); };
     const bool areMatrices = std::ranges::all_of(left.mismatches, isMatrix);
     if (areMatrices) {
         cause.remedy = "Transpose them. A reshape would give the right shape and the wrong values.";

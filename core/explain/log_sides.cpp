@@ -1,8 +1,10 @@
 #include "core/explain/log_sides.h"
 
+#include "core/explain/causes.h"
 #include "core/explain/log_messages.h"
 #include "core/model/adapter_keys.h"
 #include "core/model/description.h"
+#include "core/model/identity.h"
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
 #include "core/model/known_class.h"
@@ -320,7 +322,41 @@ std::optional<std::string> prefixOfLoggedNames(const Checkpoint& checkpoint, con
     return scope;
 }
 
+/// A log names the keys that it misses without their shapes, which the config can supply.
+KnownClassPtr classThatAgreesWith(const LoaderLog& log, const Sides& sides)
+{
+    // Packed weights do not have the shapes of their class.
+    if (sides.wanted.empty() || !log.mismatches.empty() || !schemesOf(sides.checkpoint).empty()) {
+        return nullptr;
+    }
+    KnownClassPtr known = otherClassBuilt(log, *sides.checkpoint);
+    if (!known) {
+        known = identify(*sides.checkpoint).known;
+    }
+    if (!known) {
+        return nullptr;
+    }
+    const auto isParameter = [&](const std::string& name) { return known->parameter(name) != nullptr; };
+    const auto contradictsClass = [&](const StoredKey& key) {
+        const Parameter* parameter = known->parameter(key.name);
+        return parameter && parameter->shape && key.shape && *parameter->shape != *key.shape;
+    };
+    if (!std::ranges::all_of(sides.wanted, isParameter) || std::ranges::any_of(sides.stored, contradictsClass)) {
+        return nullptr;
+    }
+    return known;
+}
+
 } // namespace
+
+const Shape* Sides::shapeWantedFor(std::string_view name) const
+{
+    const Parameter* parameter = model ? model->parameter(name) : nullptr;
+    if (!parameter || !parameter->shape) {
+        return nullptr;
+    }
+    return &*parameter->shape;
+}
 
 Sides sidesOf(const LoaderLog& log, const Checkpoint* checkpoint)
 {
@@ -339,6 +375,7 @@ Sides sidesOf(const LoaderLog& log, const Checkpoint* checkpoint)
             sides.checkpoint = checkpoint;
             addStoredKeys(sides, log, *prefix, refused);
             addMismatches(sides, log);
+            sides.model = classThatAgreesWith(log, sides);
             return sides;
         }
     }

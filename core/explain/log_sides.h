@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/model/known_class.h"
 #include "shardwright/analysis/explain.h"
 
 namespace shardwright::logs {
@@ -35,6 +36,12 @@ struct Sides {
     std::vector<std::string> containers;
     /// Null if there is none, or if it is not the one that the log speaks of.
     const Checkpoint* checkpoint = nullptr;
+    /// The class that the checkpoint's config describes. Null unless all that the log tells of the model agrees with
+    /// it.
+    KnownClassPtr model;
+
+    /// The shape that a wanted key must have. Null if it is not known.
+    const Shape* shapeWantedFor(std::string_view name) const;
 };
 
 /// Sets what the log says against the checkpoint, which may be null.

@@ -55,6 +55,11 @@ bool liesBehindKeys(const Deliberation& state, const Suspect& suspect)
     if (suspect.is("shadowed-weights") && logsShapeOfOtherFile(state)) {
         return true;
     }
+    // Spare buffers are harmless, so the error after them has another cause.
+    const bool showsOnlyBuffers = state.ofKeys.size() == 1 && state.keysShow(cause_ids::staleBuffers);
+    if (showsOnlyBuffers && state.answer.log.showsError && isRoutineReport(state.answer.log, state.ofKeys)) {
+        return true;
+    }
     if (state.keysShow(id)) { // These say what the keys do, and name the setting that is at fault.
         return suspect.is("quantization-mismatch") || suspect.is("stale-quantization");
     }

@@ -105,6 +105,15 @@ std::vector<std::uint64_t> attentionRows(const Config& config)
     return {heads * headWidth, keyRows, keyRows};
 }
 
+std::uint64_t highestId(const Config& config, const std::string& key)
+{
+    auto highest = static_cast<std::uint64_t>(std::max<std::int64_t>(config.integer(key).value_or(0), 0));
+    for (const std::uint64_t id : config.sizes(key)) {
+        highest = std::max(highest, id);
+    }
+    return highest;
+}
+
 std::string_view perLayerList(const Config& config)
 {
     if (contains(config.text(), "\"layer_types\"")) {

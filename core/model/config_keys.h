@@ -24,6 +24,9 @@ std::string vocabularySize(const Config& config);
 /// Every key in the config that holds the size of a vocabulary.
 std::vector<std::string> vocabularySizes(const Config& config);
 
+/// The id of a token, or the highest in a list of them. Zero if there is none.
+std::uint64_t highestId(const Config& config, const std::string& key);
+
 /// The base of the rotary positions, in either spelling. Nothing if the config gives none, or one for each kind of
 /// layer.
 std::optional<double> ropeBase(const Config& config);

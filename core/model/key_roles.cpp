@@ -280,6 +280,19 @@ std::vector<FusionRole> fusionRoles(std::string_view key)
     return found;
 }
 
+bool mayBeInterleaved(std::string_view key)
+{
+    const std::string module = kindOf(parentKey(key));
+    const auto endsModule = [&](const std::string& ending) { return module.ends_with(ending); };
+    return vocabulary::isListed("interleaved_fusions", lastSegment(module)) ||
+           std::ranges::any_of(vocabulary::list("interleaved_fusion_modules"), endsModule);
+}
+
+bool isKernel(std::string_view key, const Shape& shape)
+{
+    return shape.size() > 2 && expertsIn(key) != Experts::Stacked;
+}
+
 Experts expertsIn(std::string_view key)
 {
     const std::string_view list = listedSegment(key, "expert_lists");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "shardwright/checkpoint/shape.h"
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -92,9 +94,13 @@ struct FusionRole {
 
 /// A key projection can be fused with q and v, or with v alone.
 std::vector<FusionRole> fusionRoles(std::string_view key);
+/// Whether a fused tensor of this name may hold its parts head by head or in blocks, and not one after the other.
+bool mayBeInterleaved(std::string_view key);
 
 /// How a key's experts are stored: each under its own number, or all in one tensor.
 enum class Experts : std::uint8_t { None, Numbered, Stacked };
 Experts expertsIn(std::string_view key);
+/// Whether it has more axes than a matrix, as a convolution's weight has, and is no stack of the experts' matrices.
+bool isKernel(std::string_view key, const Shape& shape);
 
 } // namespace shardwright::roles

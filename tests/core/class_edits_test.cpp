@@ -185,6 +185,18 @@ private Q_SLOTS:
         QCOMPARE(swapped.field("no_rope_layers"), std::string("[0,1,1,1]"));
     }
 
+    void aSwapThroughAnotherNameIsWarnedOfIfLayersHaveSettings()
+    {
+        const std::string swap = "{'op': 'rename', 'from': 'model.layers.0.**', 'to': 'spare.**'}, "
+                                 "{'op': 'rename', 'from': 'model.layers.1.**', 'to': 'model.layers.0.**'}, "
+                                 "{'op': 'rename', 'from': 'spare.**', 'to': 'model.layers.1.**'}";
+        const auto warningsFor = [&](const std::string& className, const std::string& fields) {
+            return outcomeOf(modelOf(smallConfig(className, "'num_hidden_layers': 4" + fields)), swap).warnings;
+        };
+        VERIFY_CONTAINS(warningsFor("SmolLM3ForCausalLM", ", 'no_rope_layers': [1, 0, 1, 1]"), "one rename step");
+        QCOMPARE(warningsFor("LlamaForCausalLM", ""), std::string());
+    }
+
     void dropWritesDownAListThatTheClassDerived()
     {
         const CheckpointPtr model = modelOf(smallConfig("Gemma2ForCausalLM", "'num_hidden_layers': 4"));

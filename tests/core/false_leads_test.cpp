@@ -50,6 +50,90 @@ private Q_SLOTS:
         QVERIFY(!contains(cardOf(explained(error + "'depth'", checkpoint)), "[script]"));
     }
 
+    void kernelsWithEqualChannelsArePermutedAsTheOthers()
+    {
+        const std::string square = mismatch("b.weight", "3, 3, 8, 8", "8, 8, 3, 3");
+        const std::string other = mismatch("a.weight", "9, 9, 2, 4", "4, 2, 9, 9");
+        for (const std::string& log : {square, square + other}) {
+            const Recipe steps = explained(log, nullptr).recipe();
+            QCOMPARE(steps.size(), 1U);
+            VERIFY_CONTAINS(steps.front()->toJson(), "[3,2,0,1]");
+        }
+    }
+
+    void aTensorOfThreeAxesIsTurnedOnce()
+    {
+        for (const std::string name : {"conv.weight", "mlp.experts.down_proj"}) {
+            const CheckpointPtr file = checkpointOf({{name, {2, 3, 5}}});
+            QCOMPARE(fixed(mismatch(name, "2, 3, 5", "2, 5, 3"), file)->find(name)->shape, (Shape{2, 5, 3}));
+        }
+    }
+
+    void partsThatMayBeInterleavedAreNotJoinedInARow()
+    {
+        const Shapes file = pairsNamed({"h.0.attn.q_proj.weight", "h.0.attn.k_proj.weight", "h.0.attn.v_proj.weight"});
+        for (const std::string fused : {"h.0.attn.qkv_proj.weight", "h.0.attn.wqkv.weight"}) {
+            const Explanation answer = explained(torchError(file, pairsNamed({fused})), checkpointOf(file));
+            VERIFY_CONTAINS(cardOf(answer), "[fused]");
+            QVERIFY(answer.recipe().empty());
+        }
+    }
+
+    void aRenameIsHeldAgainstTheShapesOfTheConfig()
+    {
+        const CheckpointPtr right = openCheckpoint(writeModel(m_scratch / "gated", llamaShapes(), 1, llamaConfig()));
+        const CheckpointPtr file =
+            edited(right, "{'op': 'rename', 'rules': [{'from': '**.up_proj.**', 'to': '**.w2.**'}, "
+                          "{'from': '**.down_proj.**', 'to': '**.w3.**'}]}");
+        Shapes stored;
+        for (const TensorPtr& tensor : file->tensors) {
+            stored[tensor->name] = tensor->shape.value();
+        }
+        const CheckpointPtr result = fixed(torchError(stored, llamaShapes()), file);
+        for (const TensorPtr& tensor : result->tensors) {
+            if (const Tensor* wanted = right->find(tensor->name)) {
+                QCOMPARE(tensor->shape, wanted->shape);
+            }
+        }
+    }
+
+    void aPlainLayerDoesNotBecomeOneHalfOfAGatedOne()
+    {
+        const Shapes file = pairsNamed({"b.0.wi.weight", "b.0.wo.weight", "b.1.wi.weight", "b.1.wo.weight"});
+        const Shapes model = pairsNamed({"b.0.wi_0.weight", "b.0.wi_1.weight", "b.0.wo.weight", "b.1.wi_0.weight",
+                                         "b.1.wi_1.weight", "b.1.wo.weight"});
+        QVERIFY(explained(torchError(file, model), checkpointOf(file)).renames.empty());
+    }
+
+    void aWrapperAlsoLeavesTheKeysThatTheLoaderRespelt()
+    {
+        const CheckpointPtr file = checkpointOf(pairsNamed(
+            {"module.vit.encoder.layer.0.query.weight", "module.vit.norm.weight", "module.classifier.weight"}));
+        const std::string log =
+            "were not used when initializing M: ['module.vit.layers.0.q_proj.weight', "
+            "'module.vit.norm.weight', 'module.classifier.weight']\n"
+            "newly initialized: ['vit.layers.0.q_proj.weight', 'vit.norm.weight', 'classifier.weight']";
+        QCOMPARE(namesOf(*fixed(log, file)),
+                 (Names{"classifier.weight", "vit.encoder.layer.0.query.weight", "vit.norm.weight"}));
+    }
+
+    void twoCopiesInsideATrainingCheckpointAreLeftToChoose()
+    {
+        Names wanted;
+        Names stored;
+        for (int layer = 0; layer < 8; ++layer) {
+            wanted.push_back("layer." + std::to_string(layer) + ".weight");
+            stored.push_back("state_dict.student._orig_mod." + wanted.back());
+            stored.push_back("state_dict.teacher." + wanted.back());
+        }
+        Checkpoint file = *checkpointOf(pairsNamed(stored));
+        file.sections = {"state_dict"};
+        const Explanation answer = explained(torchError(pairsNamed({"state_dict"}), pairsNamed(wanted)),
+                                             std::make_shared<const Checkpoint>(std::move(file)));
+        VERIFY_CONTAINS(cardOf(answer), "more than once");
+        QVERIFY(answer.recipe().empty());
+    }
+
     void oneHalfOfAGatedLayerDoesNotBecomeTheWhole()
     {
         const Shapes file = pairsNamed({"block.0.wi_0.weight", "block.0.wi_1.weight", "block.0.wo.weight",

@@ -150,6 +150,16 @@ private Q_SLOTS:
         VERIFY_CONTAINS(join(applyRecipe(steps, own).warnings, "\n"), "rope_theta 7");
     }
 
+    void aModelWithAnotherActivationIsNotMergedWithoutAWord()
+    {
+        const CheckpointPtr own =
+            openCheckpoint(folderWith({}, wideLlama(), usualConfig().with("hidden_act", R"("silu")").bytes()));
+        const Path other = folderWith({}, withRow(wideLlama(), "model.layers.0.mlp.up_proj.weight", 0, 1),
+                                      usualConfig().with("hidden_act", R"("gelu")").bytes());
+        const Recipe steps = stepsOf("{'op': 'extract-lora', 'rank': 2, 'base': '" + other.generic_string() + "'}");
+        VERIFY_CONTAINS(join(applyRecipe(steps, own).warnings, "\n"), "in hidden_act.");
+    }
+
     void aMergeWarnsOfATokenizerThatDoesNotFitTheBase()
     {
         const Path base = folderWith({}, wideLlama(), usualConfig().bytes());

@@ -215,6 +215,39 @@ private Q_SLOTS:
         QVERIFY(contentsOf(*edited(longer, "{'op': 'resize', 'match': '**', 'rows': 2}")) == contentsOf(*before));
     }
 
+    void cuttingTheRowOfANamedTokenIsWarnedOf()
+    {
+        const CheckpointPtr model = open({{"model.embed_tokens.weight", noise({4, 2}, "a")}},
+                                         R"({"vocab_size": 4, "pad_token_id": 2, "eos_token_id": 1})");
+        const auto warningsAt = [&](const std::string& rows) {
+            return join(applyRecipe(stepsOf("{'op': 'resize', 'match': '**', 'rows': " + rows + "}"), model).warnings,
+                        " ");
+        };
+        VERIFY_CONTAINS(warningsAt("2"), "pad_token_id 2");
+        QVERIFY(!contains(warningsAt("3"), "pad_token_id"));
+    }
+
+    void squareExpertsAreTransposedWithTheOthers()
+    {
+        Arrays apart;
+        for (const std::string expert : {"0", "1"}) {
+            for (const std::string module : {"gate_proj", "up_proj", "down_proj"}) {
+                const std::string name = std::string("l.0.experts.").append(expert).append(".").append(module);
+                apart[name + ".weight"] = noise({4, 4}, name);
+            }
+        }
+        const CheckpointPtr left = open(apart);
+        const CheckpointPtr stacked = edited(
+            left, "{'op': 'fuse', 'from': ['l.0.experts.{e}.gate_proj.weight', 'l.0.experts.{e}.up_proj.weight'], "
+                  "'to': 'l.0.experts.{e}.gate_up_proj.weight'}, "
+                  "{'op': 'stack', 'from': 'l.0.experts.{e}.{m}.weight', 'to': 'l.0.experts.{m}', 'over': 'e'}");
+        const CheckpointPtr right = edited(stacked, "{'op': 'transpose', 'match': '**'}");
+        for (const CheckpointPtr& start : {left, stacked}) {
+            const Recipe fixes = fixesIn(suggestFor(diffCheckpoints(start, right)));
+            QVERIFY(contentsOf(*applyRecipe(fixes, start).checkpoint) == contentsOf(*right));
+        }
+    }
+
     void graftsOverAndBeside()
     {
         const CheckpointPtr donor = open({{"a", {{1}, {7}}}, {"b", {{1}, {8}}}, {"c", {{1}, {9}}}});

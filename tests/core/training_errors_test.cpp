@@ -222,6 +222,30 @@ private Q_SLOTS:
         QCOMPARE(examine(*openCheckpoint(folder)).diagnoses.at(0).finding.id, "corrupt");
     }
 
+    void theModulesOfSentenceTransformersAreHeldAgainstTheirSettings()
+    {
+        const Path folder = writeModel(m_scratch / "dense", {{"embeddings.position_embeddings.weight", {16, 4}}});
+        writeFile(folder / "modules.json", R"([{"path": "2_Dense", "type": "m.Dense"}])");
+        writeModel(folder / "2_Dense", {{"linear.weight", {2, 4}}});
+        const auto findings = [&] {
+            Names found;
+            for (const Diagnosis& diagnosis : checkHealth(*openCheckpoint(folder))) {
+                found.push_back(diagnosis.finding.id + " " + diagnosis.finding.file);
+            }
+            return found;
+        };
+        QCOMPARE(findings(), Names{"missing-module modules.json"});
+        writeFile(folder / "2_Dense/config.json", R"({"in_features": 4, "out_features": 3})");
+        QCOMPARE(findings(), Names{"config-mismatch 2_Dense/config.json"});
+        writeFile(folder / "2_Dense/config.json", R"({"in_features": 4, "out_features": 2})");
+        QCOMPARE(findings(), Names());
+        writeFile(folder / "sentence_bert_config.json", R"({"max_seq_length": 17})");
+        QCOMPARE(findings(), Names{"config-mismatch sentence_bert_config.json"});
+        writeFile(folder / "sentence_bert_config.json", R"({"max_seq_length": 16})");
+        std::filesystem::resize_file(folder / "2_Dense/model.safetensors", 20);
+        QCOMPARE(findings(), Names{"truncated 2_Dense/model.safetensors"});
+    }
+
     void luasTorchIsKnownByMoreThanItsExtension()
     {
         const auto faultOf = [this](char first) {

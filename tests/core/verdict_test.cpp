@@ -154,6 +154,33 @@ private Q_SLOTS:
         QVERIFY(ofGroups.isFixLossless);
     }
 
+    void theSizeOfAnImageAndTheLabelsAreMended()
+    {
+        const Config right(
+            "config.json",
+            R"({"architectures": ["ViTForImageClassification"], "model_type": "vit", "hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1, "intermediate_size": 12, "image_size": 12, "patch_size": 4, "num_labels": 3})");
+        const Shapes shapes = shapesCalledFor(right.text());
+        const CheckpointPtr larger = model(shapes, right.with("image_size", "20").text());
+        QCOMPARE(mendedWithoutLoss(larger)->config()->json("image_size"), "12");
+
+        const CheckpointPtr named =
+            model(shapes, right.without("num_labels").with("id2label", R"({"0": "a", "1": "b"})").text());
+        const CheckpointPtr mended = mendedWithoutLoss(named);
+        QCOMPARE(verdictOn(*mended), "loads");
+        QVERIFY(!mended->config()->has("id2label"));
+    }
+
+    void headsThatDoNotDivideTheWidthDoNotLoad()
+    {
+        const Config right(
+            "config.json",
+            R"({"architectures": ["BertModel"], "model_type": "bert", "hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1, "intermediate_size": 12, "vocab_size": 9})");
+        const CheckpointPtr broken =
+            model(shapesCalledFor(right.text()), right.with("num_attention_heads", "3").text());
+        QCOMPARE(verdictOn(*broken), "will-not-load");
+        VERIFY_CONTAINS(diagnosisWithId(*broken, "config-mismatch").finding.message, "does not divide");
+    }
+
     void oneOddShapeBlamesNoField()
     {
         Shapes shapes = llamaShapes();
