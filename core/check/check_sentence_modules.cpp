@@ -102,6 +102,12 @@ void checkSettingsOf(const Module& module, const Checkpoint& checkpoint, Diagnos
     }
     if (!settings->fault().empty()) {
         found.push_back({brokenSettings(*settings)});
+    } else if (!settings->isPlainJson()) {
+        found.push_back({{.id = "not-plain-json",
+                          .severity = Severity::Warning,
+                          .message = "It is not plain JSON in UTF-8, so sentence-transformers fails on it.",
+                          .remedy = "Remove any comment or trailing comma, and save it without a byte-order mark.",
+                          .file = settings->file()}});
     } else if (module.kind == "Dense") {
         checkDenseLayer(module, *settings, checkpoint, found);
     }

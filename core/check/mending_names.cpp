@@ -35,7 +35,8 @@ std::optional<Renaming> tried(Renaming renaming, const Checkpoint& checkpoint, c
     // A rule that leaves both strangers and gaps has more likely met another architecture than a misnamed one.
     const Fit& rest = renaming.rest;
     const bool pairsAll = rest.missing.empty() || rest.unexpected.empty();
-    if (rest.missing.size() >= fit.missing.size() || !pairsAll) {
+    const bool isIdleGuess = renaming.isGuess && !rest.missing.empty();
+    if (rest.missing.size() >= fit.missing.size() || !pairsAll || isIdleGuess) {
         return std::nullopt;
     }
     return renaming;

@@ -101,7 +101,7 @@ Judgement judge(const LoaderLog& log, const Sides& sides, std::span<const Inferr
     std::unordered_set<std::string> supplied;
     for (const StoredKey& key : sides.stored) {
         std::string name = afterRenames(key.name, renamers);
-        if (name != key.name && places.has(name)) {
+        if (name != key.name && (places.has(name) || key.fate == StoredKey::Fate::Respelt)) {
             if (isKnownToBeStored(key, sides)) {
                 judgement.renames.emplace_back(sides.scope + key.name, sides.scope + name);
             }

@@ -98,18 +98,6 @@ Facts wronglyMovedKeys(const Sides& sides, const std::unordered_set<std::string_
     return moved;
 }
 
-/// A loader that rewrites names reports some under names that the file does not have. If it refuses as many as there
-/// are tensors, none of those has loaded, whatever it is called in the log.
-bool refusesWholeFile(const LoaderLog& log, const Sides& sides)
-{
-    if (!log.loader.rewritesNames || !sides.checkpoint) {
-        return false;
-    }
-    const auto isOnlyInLog = [&](const StoredKey& key) { return !sides.checkpoint->find(sides.scope + key.name); };
-    const auto rewritten = std::ranges::count_if(sides.stored, isOnlyInLog);
-    return rewritten >= std::ranges::count(sides.stored, StoredKey::Fate::Undecided, &StoredKey::fate);
-}
-
 /// False where a key is missed for a plain reason, and a renaming would only take a weight from where it belongs.
 bool mayComeFromRenaming(const std::string& wanted, const LoaderLog& log, const Sides& sides)
 {
@@ -125,10 +113,8 @@ bool mayComeFromRenaming(const std::string& wanted, const LoaderLog& log, const 
 std::vector<InferredRule> inferFromBothSides(const LoaderLog& log, const Sides& sides, const Monitor& monitor)
 {
     Facts inFile;
-    const bool goesByLoggedNames = refusesWholeFile(log, sides);
     for (const StoredKey& key : sides.stored) {
-        const bool isLoggedOtherwise = goesByLoggedNames && key.fate == StoredKey::Fate::Undecided;
-        if (!key.isLoaded() && !isLoggedOtherwise) {
+        if (!key.isLoaded() && key.fate != StoredKey::Fate::Respelt) {
             inFile.push_back({key.name, key.shape});
         }
     }

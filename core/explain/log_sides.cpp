@@ -20,6 +20,7 @@
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 namespace shardwright::logs {
 namespace {
@@ -132,6 +133,20 @@ KnownClassPtr otherClassBuilt(const LoaderLog& log, const Checkpoint& checkpoint
     return KnownClass::of(log.modelClass, *config);
 }
 
+/// A loader that rewrites names reports some under names that the file does not have. If there are enough of those
+/// to stand for all the keys of unknown fate, none of these has loaded.
+void markRespeltKeys(Sides& sides, std::size_t unmatchedNames)
+{
+    if (std::cmp_less(unmatchedNames, std::ranges::count(sides.stored, Fate::Undecided, &StoredKey::fate))) {
+        return;
+    }
+    for (StoredKey& key : sides.stored) {
+        if (key.fate == Fate::Undecided) {
+            key.fate = Fate::Respelt;
+        }
+    }
+}
+
 /// Adds the checkpoint's keys, each with its fate. `prefix` is what stands before the logged names in the file.
 void addStoredKeys(Sides& sides, const LoaderLog& log, const std::string& prefix, std::span<const std::string> refused)
 {
@@ -145,7 +160,8 @@ void addStoredKeys(Sides& sides, const LoaderLog& log, const std::string& prefix
     const std::unordered_set<const Tensor*> refusedTensors = matchRefusedNames(sides, prefix, refused);
 
     // A rewritten name that matches no tensor could stand for any of them.
-    const bool hasUnmatchedRewrites = log.loader.rewritesNames && !sides.stored.empty();
+    const std::size_t unmatchedNames = sides.stored.size();
+    const bool hasUnmatchedRewrites = log.loader.rewritesNames && unmatchedNames > 0;
     const bool knowsAllRefused = log.unexpected.extent == LoggedKeys::Extent::Whole && !hasUnmatchedRewrites;
 
     // If the model wants a kind of key in some layers, it has a place for that kind in the others.
@@ -172,6 +188,9 @@ void addStoredKeys(Sides& sides, const LoaderLog& log, const std::string& prefix
             key.fate = Fate::Accepted;
         }
         sides.stored.push_back(std::move(key));
+    }
+    if (hasUnmatchedRewrites) {
+        markRespeltKeys(sides, unmatchedNames);
     }
 }
 

@@ -11,6 +11,7 @@ struct StoredKey {
         Refused,
         Accepted,
         Undecided, ///< The log does not tell.
+        Respelt,   ///< It was refused, and the log has it under the name that the loader gave it.
         Implied,   ///< Neither the log nor a file names it, but it lies between layers that the log does name.
     };
 

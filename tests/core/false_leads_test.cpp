@@ -113,6 +113,7 @@ private Q_SLOTS:
             "were not used when initializing M: ['module.vit.layers.0.q_proj.weight', "
             "'module.vit.norm.weight', 'module.classifier.weight']\n"
             "newly initialized: ['vit.layers.0.q_proj.weight', 'vit.norm.weight', 'classifier.weight']";
+        QCOMPARE(explained(log, file).renames.size(), 3U);
         QCOMPARE(namesOf(*fixed(log, file)),
                  (Names{"classifier.weight", "vit.encoder.layer.0.query.weight", "vit.norm.weight"}));
     }
