@@ -10,6 +10,7 @@
 #include "shardwright/base/text.h"
 #include "shardwright/edit/lora.h"
 #include "shardwright/edit/rename.h"
+#include "shardwright/keys/key.h"
 
 #include <algorithm>
 
@@ -71,6 +72,26 @@ std::optional<Cause> findNamesThatComfyUiSkips(const std::vector<std::string>& r
     return cause;
 }
 
+/// A LoRA for another model would be refused whole, and not just where diffusers keeps q, k and v apart.
+std::optional<Cause> findAttentionThatComfyUiFuses(const std::vector<std::string>& refused, const Checkpoint& lora)
+{
+    const auto isOfAttention = [](const std::string& key) {
+        return contains(key, "to_q.") || contains(key, "to_k.") || contains(key, "to_v.") || contains(key, "to_out");
+    };
+    const auto [first, last] = std::ranges::minmax(refused, naturalLess);
+    const auto wasLoadedBetween = [&](const TensorPtr& tensor) {
+        return !isOfAttention(tensor->name) && naturalLess(first, tensor->name) && naturalLess(tensor->name, last);
+    };
+    if (!std::ranges::all_of(refused, isOfAttention) || std::ranges::none_of(lora.tensors, wasLoadedBetween)) {
+        return std::nullopt;
+    }
+    return Cause{.id = cause_ids::loaderTooOld,
+                 .message = "The LoRA has q, k and v apart, and this version of ComfyUI does not map them to the one "
+                            "tensor that its model has.",
+                 .remedy = "Update ComfyUI, and use its own node Load LoRA. Until then only the rest of the LoRA takes "
+                           "effect."};
+}
+
 } // namespace
 
 std::optional<Cause> findOtherDialect(const LoaderLog& log, const Checkpoint* checkpoint, const Monitor& monitor)
@@ -86,6 +107,9 @@ std::optional<Cause> findOtherDialect(const LoaderLog& log, const Checkpoint* ch
                      .remedy = std::string(kind.where)};
     }
     std::optional<Cause> cause = findNamesThatComfyUiSkips(refused, checkpoint, monitor);
+    if (!cause && checkpoint) {
+        cause = findAttentionThatComfyUiFuses(refused, *checkpoint);
+    }
     if (cause) {
         addEvidence(*cause, "unexpected", refused);
     }

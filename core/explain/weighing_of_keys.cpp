@@ -49,6 +49,10 @@ bool liesBehindKeys(const Deliberation& state, const Suspect& suspect)
     if (!suspect.isFault || suspect.is("missing-module")) {
         return false;
     }
+    // A loader that only finds other shapes has found the names, so the script deals with the wrapper.
+    if (suspect.is("wrapper-prefix") && state.answer.log.missing.keys.empty() && !state.answer.log.mismatches.empty()) {
+        return false;
+    }
     if (state.isForLlamaCpp() && mendsConfig(suspect)) { // It asks for the tensors that the metadata calls for.
         return true;
     }

@@ -61,6 +61,9 @@ constexpr FileKind trainingState{TrainingState, "training state",
                                  "A trainer resumes from it. load_state_dict wants only that dictionary."};
 constexpr FileKind optimizerState{Piece, "optimizer state", "a trainer's own state, and has no model in it",
                                   "The weights are in another file of the same folder."};
+constexpr FileKind importanceMatrix{
+    Piece, "importance matrix", "an importance matrix, which has statistics for quantizing and no weights",
+    "Download one of the model's own GGUF files, which are far larger. This one goes to quantize, with --imatrix."};
 constexpr FileKind oneRank{Piece, "rank", "only one rank's part of a model",
                            "Open its folder here, or join the ranks with the tool that wrote them."};
 constexpr FileKind allRanks{Piece, kind_names::allRanks, "the ranks of a training run, each with a part of the model",
@@ -138,6 +141,9 @@ const FileKind* kindOfWrapping(const Checkpoint& checkpoint)
     }
     if (isTrainingState(checkpoint.entryFile)) {
         return &file_kinds::optimizerState;
+    }
+    if (metadataValueOf(checkpoint, "general.type") == "imatrix") {
+        return &file_kinds::importanceMatrix;
     }
     return nullptr;
 }

@@ -175,7 +175,8 @@ bool isWeightOfLoss(std::string_view key)
 {
     const std::string words = "_" + std::string(lastSegment(parentKey(key))) + "_";
     const bool isOfLoss = words.ends_with("_loss_") || containsAny(words, {"_criterion_", "_loss_fn_", "_loss_func"});
-    return isWeight(key) && isOfLoss;
+    const bool isInListOfLosses = key.starts_with("criterion.") && indexValue(lastSegment(parentKey(key)));
+    return isWeight(key) && (isOfLoss || isInListOfLosses);
 }
 
 bool isOnlyForTraining(std::string_view key)

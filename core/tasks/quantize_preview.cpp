@@ -34,11 +34,21 @@ std::vector<QuantizedWeight> newlyQuantized(const Checkpoint& before, const Chec
     return weights;
 }
 
+/// A conversion renames, fuses or stacks first, and then this is the first of the weight's sources. It may be null.
+const Tensor* sourceOf(const Checkpoint& before, const QuantizedWeight& weight)
+{
+    if (const Tensor* source = before.find(weight.name())) {
+        return source;
+    }
+    return weight.parts.front()->original.get();
+}
+
 QuantizePreview::Row rowOfQuantized(const Checkpoint& before, const QuantizedWeight& weight)
 {
     QuantizePreview::Row row{
         .name = weight.name(), .shape = weight.shape.value_or(Shape()), .scheme = weight.scheme, .bytesAfter = 0};
-    if (const Tensor* source = before.find(row.name)) {
+    const Tensor* source = sourceOf(before, weight);
+    if (source && (source->name == row.name || source->elements() == elementCount(row.shape))) {
         row.bytesBefore = source->bytes();
     }
     for (const TensorPtr& part : weight.parts) {
@@ -60,11 +70,7 @@ QuantizePreview::Row rowOfSkipped(const SkippedWeight& skipped)
 /// The values that a weight is made from. Null if they cannot be read.
 DataPtr valuesToSample(const Checkpoint& before, const QuantizedWeight& weight)
 {
-    const Tensor* source = before.find(weight.name());
-    if (!source) {
-        // A conversion renames, fuses or stacks first, so its weights are sampled from the first of their sources.
-        source = weight.parts.front()->original.get();
-    }
+    const Tensor* source = sourceOf(before, weight);
     if (!source || !source->data || source->data->shape().size() < 2) {
         return nullptr;
     }

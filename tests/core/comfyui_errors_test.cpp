@@ -33,6 +33,21 @@ class ComfyUiErrorsTest : public QObject {
     const std::string m_noVae = "WARNING: No VAE weights detected, VAE not initalized.";
 
 private Q_SLOTS:
+    void aLoraWhoseAttentionAloneIsRefusedNeedsANewerComfyUi()
+    {
+        Names attention;
+        Names all;
+        for (const std::string layer : {"diffusion_model.layers.0.", "diffusion_model.layers.1."}) {
+            for (const char* factor : {"lora_A.weight", "lora_B.weight"}) {
+                attention.push_back(layer + "attention.to_q." + factor);
+                all.insert(all.end(), {attention.back(), layer + "feed_forward.w1." + factor});
+            }
+        }
+        const CheckpointPtr ofAttention = checkpointOf(pairsNamed(attention));
+        VERIFY_CONTAINS(cardOf(explained(refusalOf(ofAttention), checkpointOf(pairsNamed(all)))), "[loader-too-old]");
+        VERIFY_CONTAINS(cardOf(explained(refusalOf(ofAttention), ofAttention)), "[different-architecture]");
+    }
+
     void aLoraGetsNamesThatComfyUiLooksFor_data()
     {
         QTest::addColumn<QString>("down");

@@ -135,6 +135,22 @@ private Q_SLOTS:
         QVERIFY(answer.recipe().empty());
     }
 
+    void aWrapperThatTheScriptTookOffIsNoCause()
+    {
+        const CheckpointPtr file = checkpointOf({{"module.a.weight", {4, 4, 3}}, {"module.b.weight", {8, 4, 3}}});
+        const std::string log =
+            mismatch("a.weight", "4, 4, 3", "4, 4, 1") + mismatch("b.weight", "8, 4, 3", "8, 16, 1");
+        VERIFY_CONTAINS(cardOf(explained(log, file)), "[different-architecture]");
+    }
+
+    void aServerThatRefusesAModelWithItsOwnCodeDoesNotKnowIt()
+    {
+        const CheckpointPtr file = openCheckpoint(
+            writeModel(m_scratch / "own", pairsNamed({"model.tokens.weight"}), 1,
+                       R"({"architectures": ["Own"], "auto_map": {"AutoModelForCausalLM": "own.Own"}})"));
+        VERIFY_CONTAINS(cardOf(explained("KeyError: 'model.tokens.weight'", file)), "[loader-too-old]");
+    }
+
     void oneHalfOfAGatedLayerDoesNotBecomeTheWhole()
     {
         const Shapes file = pairsNamed({"block.0.wi_0.weight", "block.0.wi_1.weight", "block.0.wo.weight",

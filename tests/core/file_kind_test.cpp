@@ -29,6 +29,13 @@ private Q_SLOTS:
         QCOMPARE(kindNameOf({"double_blocks.0.lora_A.w", "double_blocks.0.lora_B.w"}), std::string("adapter"));
     }
 
+    void anImportanceMatrixIsNoModel()
+    {
+        Checkpoint file = *checkpointOf(pairsNamed({"blk.0.attn_q.weight.in_sum2"}));
+        file.metadata = {{.key = "general.type", .value = "imatrix"}};
+        QCOMPARE(std::string(fileKindOf(file).name), std::string("importance matrix"));
+    }
+
     void looksPastTheBlocksThatAnAdditionBelongsTo()
     {
         QCOMPARE(kindNameOf({"double_blocks.0.processor.w", "ip_adapter_proj_model.w"}), std::string("IP-Adapter"));

@@ -115,7 +115,9 @@ QVBoxLayout* makeColumn(QWidget* parent, const QMargins& margins, int spacing)
 void resizeWithinScreen(QWidget* window, const QSize& size)
 {
     const QScreen* screen = window->screen();
-    window->resize(size.boundedTo(screen->availableSize()));
+    // The frame is not known before the window is shown.
+    const QSize frame(0, window->style()->pixelMetric(QStyle::PM_TitleBarHeight));
+    window->resize(size.boundedTo(screen->availableSize() - frame));
 }
 
 void popUpUnder(QMenu* menu, const QWidget* button)
