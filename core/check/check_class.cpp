@@ -111,9 +111,14 @@ public:
                 "files of all the ranks.");
             return;
         }
-        const std::optional<Renaming> renaming = findRenaming(m_model, m_known, m_fit, monitor);
-        if (!renaming) {
-            m_staleFields = findStaleFields(m_model, m_known, m_fit, monitor);
+        std::optional<Renaming> renaming = findRenaming(m_model, m_known, m_fit, monitor);
+        // If the class itself uses these names under another flag, they name other modules than the missing ones.
+        m_staleFields = findStaleFields(m_model, m_known, m_fit, monitor);
+        const bool onlyOtherClassFits = std::ranges::count(m_staleFields, "architectures", &StaleField::key) > 0;
+        if (renaming && onlyOtherClassFits) {
+            m_staleFields.clear();
+        } else if (!m_staleFields.empty()) {
+            renaming.reset();
         }
         addStaleField();
         addMisshapen();
@@ -226,6 +231,11 @@ private:
         }
         const std::string_view name = lastSegment(field.key);
         const std::string scope = field.key.substr(0, field.key.size() - name.size());
+        if (name == "is_gated_act") {
+            diagnosis.isFixLossless = false;
+            diagnosis.finding.remedy +=
+                " The activation goes with it, so take feed_forward_proj and dense_act_fn from the original's config.";
+        }
         const bool isWidth = name == "hidden_size" || name == "n_embd" || name == "d_model";
         const bool hasHeads = modelFactsOf(m_model).value_or(ModelFacts()).heads.has_value();
         if (isWidth && hasHeads && !m_model.config()->has(scope + "head_dim")) {

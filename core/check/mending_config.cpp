@@ -1,10 +1,13 @@
 #include "core/check/mending.h"
 #include "core/model/model_facts.h"
+#include "shardwright/base/text.h"
 #include "shardwright/keys/key.h"
+#include "shardwright/keys/vocabulary.h"
 
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 namespace shardwright::checks {
 namespace {
@@ -50,10 +53,27 @@ std::uint64_t headSizeBeside(std::string_view key, std::span<const Setting> sett
     if (heads <= 0 || (groups > 0 && heads % groups != 0)) {
         return 0;
     }
-    if (const std::int64_t stated = sizeOf("head_dim"); stated > 0) {
-        return static_cast<std::uint64_t>(stated);
+    for (const char* field : {"head_dim", "attention_head_dim"}) {
+        if (const std::int64_t stated = sizeOf(field); stated > 0) {
+            return static_cast<std::uint64_t>(stated);
+        }
     }
     return static_cast<std::uint64_t>(sizeOf("hidden_size") / heads);
+}
+
+/// An image has a position for each patch of its square, and up to two more for tokens of the whole.
+std::set<std::int64_t> sidesOfImage(std::int64_t side, std::int64_t storedPositions, std::int64_t wantedPositions)
+{
+    std::set<std::int64_t> sides;
+    for (std::int64_t more = 0; more <= 2 && more < std::min(storedPositions, wantedPositions); ++more) {
+        const double areaRatio =
+            static_cast<double>(storedPositions - more) / static_cast<double>(wantedPositions - more);
+        const double scaled = static_cast<double>(side) * std::sqrt(areaRatio);
+        if (std::abs(scaled - std::round(scaled)) < 1e-6) {
+            sides.insert(std::llround(scaled));
+        }
+    }
+    return sides;
 }
 
 /// What a size may have to be, if the axis is a multiple of it, a fraction of it, or it and something more.
@@ -63,11 +83,18 @@ std::set<std::int64_t> sizesThatWouldDo(const Setting& setting, const Misshapen&
     const auto [stored, wanted] = std::ranges::mismatch(tensor.stored, tensor.wanted);
     constexpr std::uint64_t largest = std::uint64_t{1} << 30;
     if (tensor.stored.size() != tensor.wanted.size() || *stored == 0 || *wanted == 0 ||
-        std::max({*stored, *wanted, static_cast<std::uint64_t>(size)}) > largest) {
+        std::max(*stored, *wanted) > largest || std::cmp_greater(size, largest)) {
         return {};
     }
     const auto is = static_cast<std::int64_t>(*stored);
     const auto shouldBe = static_cast<std::int64_t>(*wanted);
+    if (size <= 0) { // It is switched off, and another setting sizes the axis in its place.
+        return {is, is / 2};
+    }
+    if (lastSegment(setting.key) == "image_size") {
+        return sidesOfImage(size, is, shouldBe);
+    }
+
     std::set<std::int64_t> sizes{size + is - shouldBe};
     if (size * is % shouldBe == 0) {
         sizes.insert(size * is / shouldBe);
@@ -75,16 +102,9 @@ std::set<std::int64_t> sizesThatWouldDo(const Setting& setting, const Misshapen&
     if (size * shouldBe % is == 0) {
         sizes.insert(size * shouldBe / is);
     }
-    if (lastSegment(setting.key) != "image_size") {
-        return sizes;
-    }
-    // An image has a position for each patch of its square, and up to two more for tokens of the whole.
-    for (std::int64_t more = 0; more <= 2 && more < std::min(is, shouldBe); ++more) {
-        const double areaRatio = static_cast<double>(is - more) / static_cast<double>(shouldBe - more);
-        const double side = static_cast<double>(size) * std::sqrt(areaRatio);
-        if (std::abs(side - std::round(side)) < 1e-6) {
-            sizes.insert(std::llround(side));
-        }
+    // A fused tensor adds up several kinds of head, so its size is no multiple of the count or the size of any.
+    if (contains(setting.key, "head")) {
+        sizes.insert({size / 4, size / 2, size * 2, size * 4});
     }
     return sizes;
 }
@@ -137,8 +157,9 @@ public:
                 continue;
             }
             rivals.push_back(solution.field.key + " = " + solution.field.rightValue);
-            const bool isPlausible = isUsualHeadSize(solution.headSize) || solution.cost <= best.cost;
-            if (isPlausible && solution.headSize != best.headSize) {
+            const bool hasOtherUsualHeads = isUsualHeadSize(solution.headSize) && solution.headSize != best.headSize;
+            const bool changesNoMore = solution.cost.first <= best.cost.first;
+            if (hasOtherUsualHeads || changesNoMore) {
                 hasCloseRival = true;
             }
         }
@@ -165,7 +186,7 @@ private:
         const std::int64_t old = setting.value.asInteger();
         if (setting.value.is(Value::Kind::Boolean)) {
             // A flag that is cleared to excuse a missing tensor would hide a loss.
-            if (!m_fit.missing.empty()) {
+            if (!m_fit.missing.empty() && m_fit.unexpected.empty()) {
                 return {};
             }
             return {old != 0 ? "false" : "true"};
@@ -176,6 +197,9 @@ private:
             values = sizesThatWouldDo(setting, m_fit.misshapen.front());
         } else if (m_fit.missing.empty()) {
             values.insert(m_storedCounts.upper_bound(old), m_storedCounts.end());
+        } else if (!m_fit.unexpected.empty() &&
+                   vocabulary::isListed("settings_that_place_experts", lastSegment(setting.key))) {
+            values = {1, 2, 3, 4};
         }
         std::vector<std::string> texts;
         for (const std::int64_t value : values) {
@@ -206,7 +230,9 @@ private:
             return nullptr;
         }
         const Fit fit = fitOf(m_checkpoint, *candidate);
-        if (fit.faultCount() > 0 || fit.isBodyAlone || fit.placed < m_fit.placed) {
+        // A class that merely tolerates the strangers would only excuse the missing tensors.
+        const bool excusesMissing = !m_fit.missing.empty() && m_fit.misshapen.empty() && fit.placed == m_fit.placed;
+        if (fit.faultCount() > 0 || fit.isBodyAlone || fit.placed < m_fit.placed || excusesMissing) {
             return nullptr;
         }
         return candidate;

@@ -249,22 +249,31 @@ void doubtRotaryRows(InferredRule& inferred)
     }
 }
 
-/// A plain feed-forward layer has the shapes of one half of a gated one, and is another layer all the same.
+/// The gate and the up projection have the same shape, and so has the first weight of a plain feed-forward layer.
 void doubtHalfOfGatedLayer(InferredRule& inferred, std::span<const std::string> renamed,
                            std::span<const KeyFacts> right)
 {
-    const auto meansUp = [](std::string_view word) { return vocabulary::means(word, "up projection"); };
-    if (std::ranges::none_of(splitSegments(inferred.rule.to), meansUp)) {
+    const auto isHalf = [](std::string_view word) {
+        return vocabulary::means(word, "up projection") || vocabulary::means(word, "gate projection");
+    };
+    if (std::ranges::none_of(splitSegments(inferred.rule.to), isHalf)) {
         return;
     }
     const std::unordered_set<std::string_view> supplied(renamed.begin(), renamed.end());
-    const auto isAbsentGate = [&](const KeyFacts& key) {
-        return vocabulary::means(lastSegment(parentKey(key.name)), "gate projection") && !supplied.contains(key.name);
-    };
-    if (std::ranges::any_of(right, isAbsentGate)) {
+    std::set<std::string_view> suppliedHalves;
+    std::set<std::string_view> absentHalves;
+    for (const KeyFacts& key : right) {
+        const std::string_view word = lastSegment(parentKey(key.name));
+        if (isHalf(word) && supplied.contains(key.name)) {
+            suppliedHalves.insert(word);
+        } else if (isHalf(word)) {
+            absentHalves.insert(word);
+        }
+    }
+    if (!std::ranges::includes(suppliedHalves, absentHalves)) {
         inferred.confidence = Confidence::Possible;
-        inferred.reason += " The other side has a gate there too, which nothing supplies, so it is probably built from "
-                           "another config.";
+        inferred.reason += " Nothing supplies the other half of that gated layer, so this may be either half, or a "
+                           "layer without a gate.";
     }
 }
 

@@ -1,4 +1,5 @@
 #include "core/explain/causes.h"
+#include "core/explain/log_messages.h"
 #include "core/model/adapter_keys.h"
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
@@ -232,6 +233,10 @@ void findResizedVocabulary(Leftovers& left)
 {
     const auto first = std::ranges::find_if(left.mismatches, isSizedByVocabulary);
     if (first == left.mismatches.end()) {
+        return;
+    }
+    // A denoiser's last layer is named as Whisper's head is.
+    if (left.log.loader.name == diffusersLoaderName && !roles::isEmbeddingTable(first->key)) {
         return;
     }
     const std::optional<TokenCounts> tokens = tokenCountsOf(*first, left.log.loader);

@@ -39,6 +39,24 @@ void adoptRenames(Explanation& answer, Cause& cause, const CheckpointPtr& checkp
     logs::addPairs(cause, answer.renames);
 }
 
+/// Two causes may mend the same tensors, each in its own way. The earlier one's fixes stay.
+void dropFixesAtOdds(std::vector<Cause>& causes, const Checkpoint& checkpoint, const Monitor& monitor)
+{
+    Explanation soFar;
+    for (Cause& cause : causes) {
+        const Recipe earlier = soFar.recipe();
+        soFar.causes.push_back(cause);
+        const Recipe together = soFar.recipe();
+        if (earlier.empty() || together.size() == earlier.size() || logs::canBeApplied(together, checkpoint, monitor)) {
+            continue;
+        }
+        if (logs::canBeApplied(earlier, checkpoint, monitor)) {
+            cause.fixes.clear();
+            soFar.causes.pop_back();
+        }
+    }
+}
+
 void holdAgainstCheckpoint(Explanation& answer, const Checkpoint& checkpoint, const Monitor& monitor)
 {
     if (!checkpoint.tensors.empty()) {
@@ -51,6 +69,7 @@ void holdAgainstCheckpoint(Explanation& answer, const Checkpoint& checkpoint, co
             answer.file = trimmed(fmt::format("{} is {}. {}", checkpoint.name, kind.what, kind.where));
         }
     }
+    dropFixesAtOdds(answer.causes, checkpoint, monitor);
     // The fixes for keys have been tried already, or are for keys that a partial checkpoint lacks.
     if (answer.causes.empty() || !answer.rules.empty()) {
         return;

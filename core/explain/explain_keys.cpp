@@ -70,7 +70,10 @@ logs::Judgement keepSoundRules(std::vector<InferredRule>& rules, const LoaderLog
     }
 
     // The renames would make such a file load, but without what the adapter learned, or with the wrong weights.
-    if (judgement.leavesUnmergedAdapter() || takesPartForWeight(judgement, sides)) {
+    const bool doesHarm = judgement.leavesUnmergedAdapter() || takesPartForWeight(judgement, sides);
+    // Rules for the names that a loader gave the keys may match none in the file.
+    const bool matchesNothing = sides.checkpoint && !rules.empty() && judgement.renames.empty();
+    if (doesHarm || matchesNothing) {
         rules.clear();
         judgement = logs::judge(log, sides, rules);
     }

@@ -366,6 +366,16 @@ KnownClassPtr classThatAgreesWith(const LoaderLog& log, const Sides& sides)
     return known;
 }
 
+/// A key that the class has a place for has loaded, even if the log does not list the refused ones.
+void acceptKeysOfModel(Sides& sides)
+{
+    for (StoredKey& key : sides.stored) {
+        if (key.fate == Fate::Undecided && sides.model->parameter(key.name)) {
+            key.fate = Fate::Accepted;
+        }
+    }
+}
+
 } // namespace
 
 const Shape* Sides::shapeWantedFor(std::string_view name) const
@@ -395,6 +405,9 @@ Sides sidesOf(const LoaderLog& log, const Checkpoint* checkpoint)
             addStoredKeys(sides, log, *prefix, refused);
             addMismatches(sides, log);
             sides.model = classThatAgreesWith(log, sides);
+            if (sides.model) {
+                acceptKeysOfModel(sides);
+            }
             return sides;
         }
     }

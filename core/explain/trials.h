@@ -7,4 +7,7 @@ namespace shardwright::logs {
 /// Tries the steps, which reads no weights.
 bool canBeApplied(const Recipe& steps, const Checkpoint& checkpoint, const Monitor& monitor);
 
+/// Whether the steps can be applied, and every tensor then fits the class that the config names.
+bool makeItFit(const Recipe& steps, const Checkpoint& checkpoint, const Monitor& monitor);
+
 } // namespace shardwright::logs

@@ -8,6 +8,7 @@
 #include "core/explain/log_messages.h"
 #include "core/explain/saved_layout.h"
 #include "core/explain/second_thoughts.h"
+#include "core/explain/trials.h"
 #include "core/model/catalogue/catalogue.h"
 #include "core/model/identity.h"
 #include "shardwright/base/text.h"
@@ -147,11 +148,38 @@ bool buildsOtherKnownModel(const Deliberation& state)
            built != all.entryOf(identify(*state.checkpoint).className);
 }
 
+/// transformers reports the names that it gave the keys, so the rules of its log may miss those in the file. And names
+/// that seem to need a rule may be those of the class under another flag.
+std::optional<Cause> betterFixOfClass(const Deliberation& state)
+{
+    const LoaderLog& log = state.answer.log;
+    const bool isOfClassLoader = log.loader.name == transformersLoaderName || log.loader.name == diffusersLoaderName;
+    const bool buildsOwnClass = log.modelClass.empty() || log.modelClass == identify(*state.checkpoint).className;
+    if (!isOfClassLoader || !buildsOwnClass || !state.keysShow(cause_ids::renamed)) {
+        return std::nullopt;
+    }
+    for (const Suspect& suspect : state.suspects) {
+        if (!suspect.isFault || !accountsForAllKeys(suspect) || suspect.cause.fixes.empty()) {
+            continue;
+        }
+        const Recipe ofClass = Explanation{.causes = {suspect.cause}}.recipe();
+        const Recipe ofLog = Explanation{.causes = state.ofKeys}.recipe();
+        const bool isNeeded = mendsConfig(suspect) || !makeItFit(ofLog, *state.checkpoint, state.monitor);
+        if (isNeeded && makeItFit(ofClass, *state.checkpoint, state.monitor)) {
+            return suspect.cause;
+        }
+    }
+    return std::nullopt;
+}
+
 /// The cause that makes all that the keys seem to show beside the point, if there is one.
 std::optional<Cause> causeInPlaceOfKeys(const Deliberation& state)
 {
     if (std::optional<Cause> ofExperts = findExpertsAsInMemory(state.answer.log, *state.checkpoint, state.monitor)) {
         return ofExperts;
+    }
+    if (std::optional<Cause> ofClass = betterFixOfClass(state)) {
+        return ofClass;
     }
     if (std::optional<Cause> ofGuess = findWronglyGuessedConfig(state.answer.log, *state.checkpoint);
         ofGuess && !state.hasFault()) {

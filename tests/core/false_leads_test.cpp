@@ -1,3 +1,4 @@
+#include "core/fit/expected.h"
 #include "support/explaining.h"
 #include "support/numbers.h"
 
@@ -149,6 +150,30 @@ private Q_SLOTS:
             writeModel(m_scratch / "own", pairsNamed({"model.tokens.weight"}), 1,
                        R"({"architectures": ["Own"], "auto_map": {"AutoModelForCausalLM": "own.Own"}})"));
         VERIFY_CONTAINS(cardOf(explained("KeyError: 'model.tokens.weight'", file)), "[loader-too-old]");
+    }
+
+    void aWeightThatTheClassUsesIsNotTakenForAMissingOne()
+    {
+        Shapes shapes = llamaShapes();
+        shapes.erase("model.layers.1.post_attention_layernorm.weight");
+        const CheckpointPtr file = checkpointOf(shapes, llamaConfig());
+        const char* log = "newly initialized: ['model.layers.1.post_attention_layernorm.weight']";
+        QVERIFY(explained(log, file).recipe().empty());
+    }
+
+    void aWrapperAroundExpertsGoesThoughTheLoaderStackedThem()
+    {
+        const std::string config =
+            R"({"architectures": ["MixtralForCausalLM"], "model_type": "mixtral", "hidden_size": 8, "vocab_size": 9, "intermediate_size": 6, "num_attention_heads": 2, "num_key_value_heads": 2, "num_hidden_layers": 1, "num_local_experts": 4})";
+        const CheckpointPtr right = std::make_shared<const Checkpoint>(expectedOf(*checkpointOf({}, config)));
+        Shapes wrapped;
+        for (const TensorPtr& tensor : right->tensors) {
+            wrapped["module." + tensor->name] = tensor->shape.value();
+        }
+        const char* log = "were not used when initializing MixtralForCausalLM: ['module.lm_head.weight', "
+                          "'module.model.layers.0.mlp.experts.down_proj']\n"
+                          "newly initialized: ['lm_head.weight', 'model.layers.0.mlp.experts.down_proj']";
+        QCOMPARE(namesOf(*fixed(log, checkpointOf(wrapped, config))), namesOf(*right));
     }
 
     void oneHalfOfAGatedLayerDoesNotBecomeTheWhole()

@@ -181,6 +181,39 @@ private Q_SLOTS:
         VERIFY_CONTAINS(diagnosisWithId(*broken, "config-mismatch").finding.message, "does not divide");
     }
 
+    void aFlagThatChoosesOtherModulesIsMendedAndNothingIsRenamed()
+    {
+        const Config right(
+            "config.json",
+            R"({"architectures": ["BeitModel"], "model_type": "beit", "hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1, "intermediate_size": 12, "image_size": 8, "patch_size": 4, "use_mean_pooling": true})");
+        const CheckpointPtr broken =
+            model(shapesCalledFor(right.text()), right.with("use_mean_pooling", "false").text());
+        const CheckpointPtr mended = mendedWithoutLoss(broken);
+        QCOMPARE(namesOf(*mended), namesOf(*broken));
+        QCOMPARE(mended->config()->json("use_mean_pooling"), "true");
+    }
+
+    void anAbsentFieldThatWouldDoAsWellMakesTheFixAGuess()
+    {
+        const Config right(
+            "config.json",
+            R"({"_class_name": "DiTTransformer2DModel", "num_attention_heads": 4, "attention_head_dim": 64, "num_layers": 1})");
+        const CheckpointPtr broken =
+            checkpointOf(shapesCalledFor(right.text()), right.without("num_attention_heads").text());
+        const Diagnosis mismatch = diagnosisWithId(*broken, "config-mismatch");
+        VERIFY_CONTAINS(mismatch.finding.remedy, "Set num_attention_heads = 4");
+        QVERIFY(!mismatch.isFixLossless);
+    }
+
+    void theSettingThatPlacesTheExpertsIsMended()
+    {
+        const Config right(
+            "config.json",
+            R"({"architectures": ["Qwen3MoeForCausalLM"], "model_type": "qwen3_moe", "hidden_size": 8, "vocab_size": 9, "num_attention_heads": 2, "num_key_value_heads": 2, "num_hidden_layers": 4, "intermediate_size": 12, "moe_intermediate_size": 6, "num_experts": 2, "decoder_sparse_step": 2})");
+        const CheckpointPtr broken = model(shapesCalledFor(right.text()), right.without("decoder_sparse_step").text());
+        QCOMPARE(mendedWithoutLoss(broken)->config()->json("decoder_sparse_step"), "2");
+    }
+
     void oneOddShapeBlamesNoField()
     {
         Shapes shapes = llamaShapes();
