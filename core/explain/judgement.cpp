@@ -1,6 +1,7 @@
 #include "core/explain/judgement.h"
 
 #include "core/explain/causes.h"
+#include "core/explain/log_messages.h"
 #include "core/model/adapter_keys.h"
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
@@ -68,6 +69,19 @@ bool isKnownToBeStored(const StoredKey& key, const Sides& sides)
     return !sides.checkpoint || sides.checkpoint->find(sides.scope + key.name) != nullptr;
 }
 
+/// transformers misses every name of a tie, and fills them all once it has the one that the others follow.
+bool followsSuppliedWeight(const std::string& name, const std::unordered_set<std::string>& supplied,
+                           const Leftovers& left)
+{
+    const KnownClassPtr& model = left.sides.model;
+    const Parameter* parameter = model ? model->parameter(name) : nullptr;
+    if (!parameter || left.log.loader.name != transformersLoaderName) {
+        return false;
+    }
+    const auto tie = model->ties().find(model->positionOf(*parameter));
+    return tie != model->ties().end() && supplied.contains(model->parameters()[tie->second].name);
+}
+
 } // namespace
 
 bool Judgement::blamesArchitecture() const
@@ -117,7 +131,7 @@ Judgement judge(const LoaderLog& log, const Sides& sides, std::span<const Inferr
     const bool knowsAllRefused = sides.checkpoint || log.unexpected.extent == LoggedKeys::Extent::Whole;
     if (rules.empty() || knowsAllRefused) {
         for (const std::string& name : sides.wanted) {
-            if (!supplied.contains(name)) {
+            if (!supplied.contains(name) && !followsSuppliedWeight(name, supplied, left)) {
                 left.absent.push_back(name);
             }
         }

@@ -176,6 +176,17 @@ private Q_SLOTS:
         QCOMPARE(namesOf(*fixed(log, checkpointOf(wrapped, config))), namesOf(*right));
     }
 
+    void aTiedHeadFollowsItsRenamedEmbedding()
+    {
+        const CheckpointPtr file =
+            checkpointOf({{"net.model.embed_tokens.weight", {32, 8}}, {"net.model.norm.weight", {8}}},
+                         llamaConfig(2, /*tied=*/true));
+        const char* log = "were not used when initializing LlamaForCausalLM: ['net.model.embed_tokens.weight', "
+                          "'net.model.norm.weight']\n"
+                          "newly initialized: ['lm_head.weight', 'model.embed_tokens.weight', 'model.norm.weight']";
+        QCOMPARE(namesOf(*fixed(log, file)), (Names{"model.embed_tokens.weight", "model.norm.weight"}));
+    }
+
     void oneHalfOfAGatedLayerDoesNotBecomeTheWhole()
     {
         const Shapes file = pairsNamed({"block.0.wi_0.weight", "block.0.wi_1.weight", "block.0.wo.weight",
