@@ -182,9 +182,9 @@ private:
         if (!field.value.empty()) {
             now = fmt::format("It has {} = {}", field.key, field.value);
         }
-        added.finding.message =
-            fmt::format("{}, but the weights were saved with {}. With that, every tensor fits {}.", now,
-                        field.rightValue, field.key == "architectures" ? "it" : m_known.name());
+        added.finding.message = fmt::format(
+            "{}, but the weights were {}saved with {}. With that, every tensor fits {}.", now,
+            field.isGuess ? "probably " : "", field.rightValue, field.key == "architectures" ? "it" : m_known.name());
         added.finding.remedy = "Set " + asCorrected(field) + ". No weight has to change.";
         added.fixLabel = "Correct the config…";
         added.fix = {setConfigStep(field.key, field.rightValue, m_prefix + "config.json")};
@@ -197,7 +197,8 @@ private:
             added.finding.remedy += " Then give layer_types the type of each layer, which the shapes do not tell.";
         }
         addDoubts(field, added);
-        if (field.key == "num_labels" && m_model.config()->has("id2label")) {
+        const std::size_t namedLabels = m_model.config()->keys("id2label").size();
+        if (field.key == "num_labels" && namedLabels > 0 && std::to_string(namedLabels) != field.rightValue) {
             replaceLabels(field, added);
         }
     }
@@ -231,6 +232,11 @@ private:
         }
         const std::string_view name = lastSegment(field.key);
         const std::string scope = field.key.substr(0, field.key.size() - name.size());
+        if (name == "image_size") {
+            diagnosis.isFixLossless = false;
+            diagnosis.finding.remedy +=
+                " The shapes tell it only to within a patch, so compare it with the processor's size.";
+        }
         if (name == "is_gated_act") {
             diagnosis.isFixLossless = false;
             diagnosis.finding.remedy +=
@@ -247,7 +253,7 @@ private:
 
     std::string remedyOr(std::string usual) const
     {
-        if (m_staleFields.size() == 1) {
+        if (m_staleFields.size() == 1 && !m_staleFields.front().isGuess) {
             return "Set " + asCorrected(m_staleFields.front()) + " in the config.";
         }
         if (hasUnmergedAdapter(m_fit)) {

@@ -175,7 +175,8 @@ void checkTiedHead(const Checkpoint& checkpoint, const TieCandidates& stored, Di
 bool hasSquareQueries(const Checkpoint& checkpoint, std::uint64_t width)
 {
     return std::ranges::any_of(checkpoint.tensors, [width](const TensorPtr& tensor) {
-        return tensor->shape == Shape{width, width} && vocabulary::means(lastSegment(parentKey(tensor->name)), "query");
+        return tensor->shape == Shape{width, width} && !roles::isVisionOrAudio(tensor->name) &&
+               vocabulary::means(lastSegment(parentKey(tensor->name)), "query");
     });
 }
 
@@ -193,6 +194,9 @@ void headCounts(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict
                                                             {"d_model", "decoder_attention_heads"},
                                                             {"dim", "n_heads"}});
     const std::string scope = config_keys::textScope(*config);
+    if (config->has(scope + "head_dim")) {
+        return;
+    }
     for (const auto& [widthKey, headsKey] : widthsAndHeads) {
         const std::int64_t width = config->integer(scope + widthKey).value_or(0);
         const std::int64_t heads = config->integer(scope + headsKey).value_or(0);

@@ -121,6 +121,10 @@ void checkLongestInput(const Checkpoint& checkpoint, Diagnoses& found)
     if (!settings || !table || !table->shape || table->shape->size() != 2) {
         return;
     }
+    const Config* config = checkpoint.config();
+    if (config && config->string("position_embedding_type").value_or("absolute") != "absolute") {
+        return;
+    }
     const std::int64_t longest = settings->integer("max_seq_length").value_or(0);
     if (std::cmp_greater(longest, table->shape->front())) {
         found.push_back(

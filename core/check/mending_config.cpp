@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <tuple>
 #include <utility>
 
 namespace shardwright::checks {
@@ -91,11 +92,10 @@ std::set<std::int64_t> sizesThatWouldDo(const Setting& setting, const Misshapen&
     if (size <= 0) { // It is switched off, and another setting sizes the axis in its place.
         return {is, is / 2};
     }
-    if (lastSegment(setting.key) == "image_size") {
-        return sidesOfImage(size, is, shouldBe);
-    }
-
     std::set<std::int64_t> sizes{size + is - shouldBe};
+    if (lastSegment(setting.key) == "image_size") {
+        sizes = sidesOfImage(size, is, shouldBe);
+    }
     if (size * is % shouldBe == 0) {
         sizes.insert(size * is / shouldBe);
     }
@@ -141,7 +141,7 @@ public:
     {
         for (const Setting& setting : m_settings) {
             for (const std::string& value : valuesToTry(setting)) {
-                tryField(setting.key, value);
+                tryField(setting, value);
             }
         }
         if (m_solutions.empty()) {
@@ -158,7 +158,7 @@ public:
             }
             rivals.push_back(solution.field.key + " = " + solution.field.rightValue);
             const bool hasOtherUsualHeads = isUsualHeadSize(solution.headSize) && solution.headSize != best.headSize;
-            const bool changesNoMore = solution.cost.first <= best.cost.first;
+            const bool changesNoMore = solution.changedSettings <= best.changedSettings;
             if (hasOtherUsualHeads || changesNoMore) {
                 hasCloseRival = true;
             }
@@ -169,16 +169,18 @@ public:
     }
 
 private:
-    /// How many settings of the class change, and whether the file lacks the field.
-    using Cost = std::pair<std::size_t, bool>;
-
     struct Solution {
         StaleField field;
-        Cost cost;
+        /// With those that the class derives from it.
+        std::size_t changedSettings = 0;
+        bool isAbsentFromFile = false;
         std::uint64_t headSize = 0;
 
         /// Fewer heads and narrower heads can give the same shapes. The likelier cause has the lower rank.
-        std::pair<bool, Cost> rank() const { return {!isUsualHeadSize(headSize), cost}; }
+        std::tuple<bool, std::size_t, bool> rank() const
+        {
+            return {!isUsualHeadSize(headSize), changedSettings, isAbsentFromFile};
+        }
     };
 
     std::vector<std::string> valuesToTry(const Setting& setting) const
@@ -238,20 +240,26 @@ private:
         return candidate;
     }
 
-    void tryField(const std::string& key, const std::string& value)
+    /// Any number of heads that divides the width may fit, and 1 always divides it. Then the shapes tell no value.
+    bool fitsWithAnyCount(const Setting& setting, const std::string& fittingValue) const
     {
+        if (setting.value.is(Value::Kind::Boolean)) {
+            return false;
+        }
+        const char* otherValue = fittingValue == "1" ? "2" : "1";
+        return classThatFits(m_known.name(), m_config.with(setting.key, otherValue)) != nullptr;
+    }
+
+    void tryField(const Setting& setting, const std::string& value)
+    {
+        const std::string& key = setting.key;
         // An inner config that the file lacks has all its defaults, which one field in it would end.
         const std::string_view scope = parentKey(key);
         if (!scope.empty() && !m_config.has(scope)) {
             return;
         }
         const KnownClassPtr candidate = classThatFits(m_known.name(), m_config.with(key, value));
-        if (!candidate) {
-            return;
-        }
-        // Where any divisor of the width would do for the heads, the shapes do not tell the value.
-        const bool isCount = value != "true" && value != "false";
-        if (isCount && classThatFits(m_known.name(), m_config.with(key, value == "1" ? "2" : "1"))) {
+        if (!candidate || fitsWithAnyCount(setting, value)) {
             return;
         }
         const std::vector<Setting> after = settingsOf(*candidate);
@@ -259,8 +267,11 @@ private:
             const auto same = std::ranges::find(after, before.key, &Setting::key);
             return same == after.end() || same->value.equals(before.value) != true;
         };
-        const Cost cost(std::ranges::count_if(m_settings, isChanged), !m_config.has(key));
-        m_solutions.push_back({{key, m_config.json(key), value}, cost, headSizeBeside(key, after)});
+        m_solutions.push_back(
+            {.field = {key, m_config.json(key), value},
+             .changedSettings = static_cast<std::size_t>(std::ranges::count_if(m_settings, isChanged)),
+             .isAbsentFromFile = !m_config.has(key),
+             .headSize = headSizeBeside(key, after)});
     }
 
     /// The same body under the head that the checkpoint has.

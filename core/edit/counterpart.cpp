@@ -104,7 +104,13 @@ void Counterpart::warnOfOtherSettings(Surgery& surgery) const
     }
     std::vector<std::string> differing;
     for (const std::string& setting : vocabulary::list("settings_of_computation")) {
-        const std::string key = config_keys::textScope(*own) + setting;
+        const std::string scope = config_keys::textScope(*own);
+        const std::string flag = fmt::format("{}use_{}", scope, setting);
+        const bool isSwitchedOff = own->boolean(flag) == false && other->boolean(flag) == false;
+        if (isSwitchedOff) {
+            continue;
+        }
+        const std::string key = scope + setting;
         if (own->has(key) && other->has(key) &&
             Json::parse(own->json(key), nullptr, /*allow_exceptions=*/false) !=
                 Json::parse(other->json(key), nullptr, /*allow_exceptions=*/false)) {

@@ -69,7 +69,7 @@ bool isForeignModule(const std::string& module, const KindSet& unplacedKinds, bo
 /// Takes the parts of quantized modules out of `mine`, and returns them. The other keys of those modules are removed
 /// from both lists, such as the plain weights that `theirs` has in their place.
 std::vector<std::string> takeQuantized(std::vector<std::string>& mine, std::vector<std::string>& theirs,
-                                       bool knowsTheirs, bool isMineCutOff)
+                                       LoggedKeys::Extent myExtent, bool knowsTheirs)
 {
     const KindSet myKinds = kindsOf(mine);
     const KindSet theirModules = moduleKindsOf(theirs);
@@ -79,7 +79,7 @@ std::vector<std::string> takeQuantized(std::vector<std::string>& mine, std::vect
         return !module.empty() && !theirModules.contains(module) && isForeignModule(module, myKinds, knowsTheirs);
     };
     // A list that was cut off may lack the weight that would show a module to be foreign, as its neighbours are.
-    const bool mayAllBeForeign = isMineCutOff && std::ranges::any_of(mine, isOfForeignModule);
+    const bool mayAllBeForeign = myExtent != LoggedKeys::Extent::Whole && std::ranges::any_of(mine, isOfForeignModule);
     const auto isPartOfCommonModule = [&](const std::string& key) {
         const std::string module = moduleOfPart(key);
         if (module.empty()) {
@@ -109,9 +109,11 @@ void findQuantizationMismatch(Leftovers& left)
 {
     const bool knowsAllAbsent = left.log.missing.extent == LoggedKeys::Extent::Whole;
     const bool knowsAllExtra = left.log.unexpected.extent == LoggedKeys::Extent::Whole && !left.sides.checkpoint;
-    const bool isExtraCutOff = left.log.unexpected.extent != LoggedKeys::Extent::Whole;
-    const std::vector<std::string> inFile = takeQuantized(left.extra, left.absent, knowsAllAbsent, isExtraCutOff);
-    const std::vector<std::string> inModel = takeQuantized(left.absent, left.extra, knowsAllExtra, !knowsAllAbsent);
+
+    const std::vector<std::string> inFile =
+        takeQuantized(left.extra, left.absent, left.log.unexpected.extent, knowsAllAbsent);
+    const std::vector<std::string> inModel =
+        takeQuantized(left.absent, left.extra, left.log.missing.extent, knowsAllExtra);
     const bool namesDiffer = !inFile.empty() || !inModel.empty();
 
     // A quantized model of another width has scales of other shapes too, but then its norms differ as well.

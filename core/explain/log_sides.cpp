@@ -380,6 +380,10 @@ void acceptKeysOfModel(Sides& sides)
 
 const Shape* Sides::shapeWantedFor(std::string_view name) const
 {
+    // A script often gives these another number of rows than the config has.
+    if (roles::hasRowPerToken(name) || roles::isTaskHead(name)) {
+        return nullptr;
+    }
     const Parameter* parameter = model ? model->parameter(name) : nullptr;
     if (!parameter || !parameter->shape) {
         return nullptr;

@@ -13,6 +13,7 @@
 #include "shardwright/keys/key.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace shardwright::logs {
 namespace {
@@ -78,11 +79,23 @@ std::optional<Cause> findAttentionThatComfyUiFuses(const std::vector<std::string
     const auto isOfAttention = [](const std::string& key) {
         return contains(key, "to_q.") || contains(key, "to_k.") || contains(key, "to_v.") || contains(key, "to_out");
     };
+    if (!std::ranges::all_of(refused, isOfAttention)) {
+        return std::nullopt;
+    }
+    // Only a stretch of the log with nothing cut out shows that the tensors which it does not name have loaded.
+    const std::unordered_set<std::string_view> listed(refused.begin(), refused.end());
     const auto [first, last] = std::ranges::minmax(refused, naturalLess);
-    const auto wasLoadedBetween = [&](const TensorPtr& tensor) {
-        return !isOfAttention(tensor->name) && naturalLess(first, tensor->name) && naturalLess(tensor->name, last);
-    };
-    if (!std::ranges::all_of(refused, isOfAttention) || std::ranges::none_of(lora.tensors, wasLoadedBetween)) {
+    bool hasAnyLoaded = false;
+    for (const TensorPtr& tensor : lora.tensors) {
+        if (naturalLess(tensor->name, first) || naturalLess(last, tensor->name) || listed.contains(tensor->name)) {
+            continue;
+        }
+        if (isOfAttention(tensor->name)) {
+            return std::nullopt;
+        }
+        hasAnyLoaded = true;
+    }
+    if (!hasAnyLoaded) {
         return std::nullopt;
     }
     return Cause{.id = cause_ids::loaderTooOld,

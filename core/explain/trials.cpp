@@ -24,7 +24,7 @@ bool canBeApplied(const Recipe& steps, const Checkpoint& checkpoint, const Monit
     return resultOf(steps, checkpoint, monitor) != nullptr;
 }
 
-bool makeItFit(const Recipe& steps, const Checkpoint& checkpoint, const Monitor& monitor)
+bool fitsAfter(const Recipe& steps, const Checkpoint& checkpoint, const Monitor& monitor)
 {
     const CheckpointPtr result = resultOf(steps, checkpoint, monitor);
     if (!result) {

@@ -8,6 +8,6 @@ namespace shardwright::logs {
 bool canBeApplied(const Recipe& steps, const Checkpoint& checkpoint, const Monitor& monitor);
 
 /// Whether the steps can be applied, and every tensor then fits the class that the config names.
-bool makeItFit(const Recipe& steps, const Checkpoint& checkpoint, const Monitor& monitor);
+bool fitsAfter(const Recipe& steps, const Checkpoint& checkpoint, const Monitor& monitor);
 
 } // namespace shardwright::logs

@@ -164,8 +164,8 @@ std::optional<Cause> betterFixOfClass(const Deliberation& state)
         }
         const Recipe ofClass = Explanation{.causes = {suspect.cause}}.recipe();
         const Recipe ofLog = Explanation{.causes = state.ofKeys}.recipe();
-        const bool isNeeded = mendsConfig(suspect) || !makeItFit(ofLog, *state.checkpoint, state.monitor);
-        if (isNeeded && makeItFit(ofClass, *state.checkpoint, state.monitor)) {
+        const bool isNeeded = mendsConfig(suspect) || !fitsAfter(ofLog, *state.checkpoint, state.monitor);
+        if (isNeeded && fitsAfter(ofClass, *state.checkpoint, state.monitor)) {
             return suspect.cause;
         }
     }
@@ -226,8 +226,11 @@ void addCausesOfKeys(Deliberation& state)
         }
     }
 
-    if (state.isForLlamaCpp() && state.has(cause_ids::configMismatch) && state.keysShow(cause_ids::renamed)) {
-        state.forgetKeys();
+    if (state.has(cause_ids::configMismatch) && state.keysShow(cause_ids::renamed)) {
+        // The names are right for the corrected config, so renaming them too would undo that.
+        if (state.isForLlamaCpp() || fitsAfter(state.answer.recipe(), *state.checkpoint, state.monitor)) {
+            state.forgetKeys();
+        }
     }
     if (state.checkpoint) {
         if (std::optional<Cause> cause = causeInPlaceOfKeys(state)) {

@@ -154,11 +154,27 @@ private Q_SLOTS:
 
     void aWeightThatTheClassUsesIsNotTakenForAMissingOne()
     {
-        Shapes shapes = llamaShapes();
-        shapes.erase("model.layers.1.post_attention_layernorm.weight");
-        const CheckpointPtr file = checkpointOf(shapes, llamaConfig());
-        const char* log = "newly initialized: ['model.layers.1.post_attention_layernorm.weight']";
-        QVERIFY(explained(log, file).recipe().empty());
+        const Config shared(
+            "config.json",
+            R"({"architectures": ["DebertaV2Model"], "model_type": "deberta-v2", "hidden_size": 8, "vocab_size": 9, "intermediate_size": 6, "num_attention_heads": 2, "num_hidden_layers": 1, "relative_attention": true, "pos_att_type": ["p2c"], "share_att_key": true})");
+        Shapes shapes;
+        for (const TensorPtr& tensor : expectedOf(*checkpointOf({}, shared.text())).tensors) {
+            shapes[tensor->name] = tensor->shape.value();
+        }
+        const char* log = "newly initialized: ['encoder.layer.0.attention.self.pos_query_proj.bias', "
+                          "'encoder.layer.0.attention.self.pos_query_proj.weight']";
+        const Explanation answer = explained(log, checkpointOf(shapes, shared.without("share_att_key").text()));
+        VERIFY_CONTAINS(cardOf(answer), "[different-architecture]");
+        QVERIFY(answer.recipe().empty());
+    }
+
+    void aResizedEmbeddingIsStillRenamed()
+    {
+        Shapes file = llamaShapes();
+        file.erase("model.embed_tokens.weight");
+        file["tok_embeddings.weight"] = {40, 8};
+        QVERIFY(fixed(torchError(file, llamaShapes()), checkpointOf(file, llamaConfig()))
+                    ->find("model.embed_tokens.weight"));
     }
 
     void aWrapperAroundExpertsGoesThoughTheLoaderStackedThem()

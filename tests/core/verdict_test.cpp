@@ -161,7 +161,10 @@ private Q_SLOTS:
             R"({"architectures": ["ViTForImageClassification"], "model_type": "vit", "hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1, "intermediate_size": 12, "image_size": 12, "patch_size": 4, "num_labels": 3})");
         const Shapes shapes = shapesCalledFor(right.text());
         const CheckpointPtr larger = model(shapes, right.with("image_size", "20").text());
-        QCOMPARE(mendedWithoutLoss(larger)->config()->json("image_size"), "12");
+        VERIFY_CONTAINS(diagnosisWithId(*larger, "config-mismatch").finding.remedy, "Set image_size = 12");
+
+        const Config rightlyNamed = right.with("id2label", R"({"0": "a", "1": "b", "2": "c"})").with("num_labels", "2");
+        QVERIFY(mendedWithoutLoss(model(shapes, rightlyNamed.text()))->config()->has("id2label"));
 
         const CheckpointPtr named =
             model(shapes, right.without("num_labels").with("id2label", R"({"0": "a", "1": "b"})").text());
