@@ -49,6 +49,14 @@ StepPtr setField(const char* key, const Json& value)
     return setConfigStep(key, value.dump(-1, ' ', false, Json::error_handler_t::replace), peft::configFile);
 }
 
+/// PEFT adapts a stack of experts as a parameter, and its factors hold those of all the experts.
+bool isStackOfExperts(std::string_view module)
+{
+    const auto isList = [](std::string_view segment) { return vocabulary::isListed("expert_lists", segment); };
+    return isList(lastSegment(module)) ||
+           (adapter_keys::isInBaseLayer(roles::weightOf(module)) && isList(lastSegment(parentKey(module))));
+}
+
 void checkRanks(const Factors& factors, const Config& config, Diagnoses& found)
 {
     const std::optional<std::uint64_t> declared = declared_sizes::rankOfAdapter(config);
@@ -59,7 +67,7 @@ void checkRanks(const Factors& factors, const Config& config, Diagnoses& found)
     std::vector<std::string> names;
     for (const auto& [module, factor] : factors) {
         const bool isMatrix = factor->shape && factor->shape->size() == 2 && factor->elements() != 0U;
-        if (isMatrix && factor->shape->front() != *declared) {
+        if (isMatrix && factor->shape->front() != *declared && !isStackOfExperts(module)) {
             otherRanks[module] = factor->shape->front();
             names.push_back(factor->name);
         }
@@ -136,8 +144,13 @@ void checkTargets(const Factors& factors, const Config& config, Diagnoses& found
                     countOf(modules.size(), "module"), listSome(foldKeys({modules.begin(), modules.end()}))),
         "List the modules that the file has.");
     diagnosis.finding.severity = Severity::Warning;
-    diagnosis.fix = {setField("target_modules", mendedTargets(factors, targets, modules))};
-    diagnosis.isFixLossless = true;
+    if (std::ranges::any_of(modules, isStackOfExperts)) {
+        diagnosis.finding.remedy =
+            "Use the config that was saved with these weights. It names stacks of experts in target_parameters.";
+    } else {
+        diagnosis.fix = {setField("target_modules", mendedTargets(factors, targets, modules))};
+        diagnosis.isFixLossless = true;
+    }
     found.push_back(std::move(diagnosis));
 }
 
@@ -165,6 +178,23 @@ void checkMagnitudes(const Checkpoint& adapter, const Config& config, Diagnoses&
                    "Set use_dora to true.");
     diagnosis.finding.severity = Severity::Warning;
     diagnosis.fix = {setField("use_dora", true)};
+    diagnosis.isFixLossless = true;
+    found.push_back(std::move(diagnosis));
+}
+
+void checkBiases(const Checkpoint& adapter, const Config& config, Diagnoses& found)
+{
+    std::vector<std::string> names =
+        namesWhere(adapter, [](const Tensor& tensor) { return tensor.name.ends_with(".lora_B.bias"); });
+    if (names.empty() || config.boolean("lora_bias").value_or(false)) {
+        return;
+    }
+    Diagnosis diagnosis = mismatchOf(std::move(names),
+                                     "It does not set lora_bias, and the adapter has biases. PEFT leaves them out, so "
+                                     "the model is not what was trained.",
+                                     "Set lora_bias to true.");
+    diagnosis.finding.severity = Severity::Warning;
+    diagnosis.fix = {setField("lora_bias", true)};
     diagnosis.isFixLossless = true;
     found.push_back(std::move(diagnosis));
 }
@@ -208,6 +238,7 @@ void adapterConfig(const Checkpoint& checkpoint, Diagnoses& found)
     checkRanks(factors, *config, found);
     checkTargets(factors, *config, found);
     checkMagnitudes(checkpoint, *config, found);
+    checkBiases(checkpoint, *config, found);
 }
 
 } // namespace shardwright::checks

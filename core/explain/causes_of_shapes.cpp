@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 namespace shardwright::logs {
 namespace {
@@ -233,6 +234,14 @@ void findResizedVocabulary(Leftovers& left)
 {
     const auto first = std::ranges::find_if(left.mismatches, isSizedByVocabulary);
     if (first == left.mismatches.end()) {
+        return;
+    }
+    if (contains(first->key, "trainable_tokens_delta")) {
+        Cause cause{.id = cause_ids::configMismatch,
+                    .message = "The adapter has trained another number of tokens than its config lists.",
+                    .remedy = "Give trainable_token_indices the list that it was trained with, in the same order."};
+        addEvidence(cause, std::exchange(left.mismatches, {}));
+        left.causes.push_back(std::move(cause));
         return;
     }
     // A denoiser's last layer is named as Whisper's head is.

@@ -1,4 +1,5 @@
 #include "core/fit/misstatements.h"
+#include "core/model/key_roles.h"
 #include "core/quant/config_block.h"
 #include "shardwright/base/text.h"
 
@@ -109,10 +110,26 @@ std::optional<Misstatement> findWrongIgnoreList(const Model& model, std::span<co
         }
     }
 
+    // A tied head is a plain Linear too, though no tensor is stored for it.
+    std::string tiedHead;
+    for (const std::string& module : quant::plainLinearsOf(model, {}, weights)) {
+        const bool isListed = !list.entriesFor(module).empty() || std::ranges::count(entries, module) > 0;
+        if (!isListed && roles::isInLanguageHead(roles::weightOf(module)) &&
+            !model.checkpoint().find(roles::weightOf(module))) {
+            tiedHead = module;
+            entries.push_back(module);
+        }
+    }
+
     Misstatement found{.corrections = {{key, dumpJson(entries)}}};
     if (!wronglyListed.empty()) {
         found.fault = fmt::format("It lists {} under ignore, as if it were not quantized.", listSome(wronglyListed));
         found.tensors = wronglyListed;
+        return found;
+    }
+    if (unlisted.empty() && !tiedHead.empty()) {
+        found.fault = fmt::format("Its ignore list lacks {}, which is tied to the plain embedding.", tiedHead);
+        found.whichFail = "transformers takes the head for quantized, and then fails or gives NaN.";
         return found;
     }
     if (unlisted.empty()) {

@@ -180,10 +180,18 @@ std::vector<StaleCount> staleCounts(const Checkpoint& gguf, const Architecture& 
     return found;
 }
 
-/// The rotary embedding usually spans a whole head, which tells fewer heads from narrower ones.
-std::vector<StaleCount> likeliestOf(std::vector<StaleCount> counts, const Metadata& metadata)
+/// The size of a head as the rotary embedding shows it. Nothing where that may span only a part of each head.
+MaybeSize rotatedHeadSize(const Metadata& metadata, const Architecture& architecture)
 {
-    const MaybeSize rotated = metadata.size("rope.dimension_count");
+    if (architecture.fact("rope").contains("share")) {
+        return std::nullopt;
+    }
+    return metadata.size("rope.dimension_count");
+}
+
+/// The size of a head tells fewer heads from narrower ones.
+std::vector<StaleCount> likeliestOf(std::vector<StaleCount> counts, MaybeSize rotated)
+{
     const auto isLikely = [&](const StaleCount& count) {
         if (rotated) {
             return count.headSize == *rotated;
@@ -209,7 +217,8 @@ Fault shapeFault(const Checkpoint& gguf, const Architecture& architecture, const
                                        formatShape(first.wanted)),
                            "Correct the metadata, or convert the model again.", names);
     const Metadata metadata(gguf);
-    const std::vector<StaleCount> stale = likeliestOf(staleCounts(gguf, architecture, first), metadata);
+    const MaybeSize rotated = rotatedHeadSize(metadata, architecture);
+    const std::vector<StaleCount> stale = likeliestOf(staleCounts(gguf, architecture, first), rotated);
     std::vector<std::string> choices;
     choices.reserve(stale.size());
     for (const StaleCount& count : stale) {
@@ -222,8 +231,7 @@ Fault shapeFault(const Checkpoint& gguf, const Architecture& architecture, const
 
     // Without the size of a head, fewer and larger heads would fit as well.
     const StaleCount& count = stale.front();
-    const bool isHeadSizeStated =
-        metadata.size("attention.key_length") || metadata.size("rope.dimension_count") == count.headSize;
+    const bool isHeadSizeStated = metadata.size("attention.key_length") || rotated == count.headSize;
     const bool isSure = stale.size() == 1 && (isHeadSizeStated || !contains(count.key, "head_count"));
     if (!isSure) {
         fault.finding.remedy +=
@@ -278,12 +286,72 @@ void checkTypesOfCounts(const Metadata& metadata, const Architecture& architectu
     }
 }
 
+/// What the first layer's heads give together, by the weight that takes it. Nothing if that is not known.
+MaybeSize storedWidthOfHeads(const Checkpoint& gguf)
+{
+    const Tensor* output = gguf.find("blk.0.attn_output.weight");
+    if (!output || !output->shape || output->shape->size() != 2) {
+        return std::nullopt;
+    }
+    return output->shape->back();
+}
+
+/// In the known architectures, a head's keys and values have one size. Returns whether the metadata says otherwise.
+bool checkSizesOfHead(const Checkpoint& gguf, std::vector<Fault>& faults)
+{
+    const Metadata metadata(gguf);
+    const std::uint64_t heads = metadata.size("attention.head_count").value_or(0);
+    const MaybeSize stored = storedWidthOfHeads(gguf);
+    if (heads == 0 || !stored) {
+        return false;
+    }
+    const std::uint64_t usual = metadata.size("embedding_length").value_or(0) / heads;
+    const std::uint64_t ofKeys = metadata.size("attention.key_length").value_or(usual);
+    const std::uint64_t ofValues = metadata.size("attention.value_length").value_or(usual);
+    if (ofKeys == ofValues) {
+        return false;
+    }
+    Fault fault = mismatch(fmt::format("By the metadata, a head's keys have the size {}, and its values {}. This "
+                                       "architecture needs one size for both, so llama.cpp refuses it.",
+                                       ofKeys, ofValues),
+                           "Set key_length and value_length to the config's head_dim.");
+    const bool areKeysRight = checkedMultiply(heads, ofKeys) == stored;
+    if (areKeysRight || checkedMultiply(heads, ofValues) == stored) {
+        fault.key = metadata.keyOf(areKeysRight ? "attention.value_length" : "attention.key_length");
+        fault.rightValue = areKeysRight ? ofKeys : ofValues;
+        fault.isFixSure = true;
+    }
+    faults.push_back(std::move(fault));
+    return true;
+}
+
+/// Some architectures load their queries by the width alone, and meet a wrong number of heads only when they run.
+void checkNumberOfHeads(const Checkpoint& gguf, std::vector<Fault>& faults)
+{
+    const Metadata metadata(gguf);
+    const std::uint64_t heads = metadata.size("attention.head_count").value_or(0);
+    const std::uint64_t headSize = metadata.size("attention.key_length").value_or(0);
+    const MaybeSize stored = storedWidthOfHeads(gguf);
+    if (!stored || headSize == 0 || *stored % headSize != 0 || *stored / headSize == heads) {
+        return;
+    }
+    const std::string key = metadata.keyOf("attention.head_count");
+    Fault fault = mismatch(fmt::format("{} is {}, and the weights have {} of the size {}. llama.cpp stops at that.",
+                                       key, heads, countOf(*stored / headSize, "head"), headSize),
+                           "Correct the metadata, or convert the model again.");
+    fault.key = key;
+    fault.rightValue = *stored / headSize;
+    fault.isFixSure = true;
+    faults.push_back(std::move(fault));
+}
+
 /// Other architectures may rotate only a part of each head.
 void checkRotatedSize(const Metadata& metadata, std::vector<Fault>& faults)
 {
     const std::uint64_t headSize = headSizeOf(metadata);
     const std::uint64_t rotated = metadata.size("rope.dimension_count").value_or(headSize);
-    if (metadata.architecture() != "llama" || rotated == headSize || headSize == 0) {
+    const bool mayRotatePart = metadata.architecture() != "llama";
+    if (rotated == headSize || headSize == 0 || (mayRotatePart && rotated < headSize)) {
         return;
     }
     const std::string key = metadata.keyOf("rope.dimension_count");
@@ -292,7 +360,7 @@ void checkRotatedSize(const Metadata& metadata, std::vector<Fault>& faults)
                  "Correct it, unless it is the number of heads that is wrong.");
     fault.key = key;
     fault.rightValue = headSize;
-    fault.isFixSure = metadata.size("attention.key_length").has_value();
+    fault.isFixSure = !mayRotatePart && metadata.size("attention.key_length").has_value();
     faults.push_back(std::move(fault));
 }
 
@@ -318,10 +386,14 @@ void checkAgainstArchitecture(const Checkpoint& gguf, const Architecture& archit
     }
 
     const bool hasRightLayerCount = faults.empty();
+    if (checkSizesOfHead(gguf, faults)) {
+        return;
+    }
     const Shortfall shortfall = shortfallOf(gguf, architecture);
     if (!shortfall.misshapen.empty()) {
         faults.push_back(shapeFault(gguf, architecture, shortfall));
     } else {
+        checkNumberOfHeads(gguf, faults);
         checkRotatedSize(metadata, faults);
     }
     checkTypesOfCounts(metadata, architecture, faults);

@@ -203,6 +203,13 @@ private Q_SLOTS:
         QCOMPARE(namesOf(*fixed(log, file)), (Names{"model.embed_tokens.weight", "model.norm.weight"}));
     }
 
+    void trainedTokensAreNoVocabulary()
+    {
+        const std::string log =
+            mismatch("model.embed_tokens.token_adapter.trainable_tokens_delta.default", "2, 8", "1, 8");
+        VERIFY_CONTAINS(cardOf(explained(log, nullptr)), "trainable_token_indices");
+    }
+
     void oneHalfOfAGatedLayerDoesNotBecomeTheWhole()
     {
         const Shapes file = pairsNamed({"block.0.wi_0.weight", "block.0.wi_1.weight", "block.0.wo.weight",

@@ -207,6 +207,18 @@ private Q_SLOTS:
         }
     }
 
+    void aWrongSizeOfAHeadIsToldFromTheOther()
+    {
+        const CheckpointPtr right = converted("f16");
+        for (const std::string key : {"llama.attention.key_length", "llama.attention.value_length"}) {
+            const CheckpointPtr broken =
+                savedAsGguf(edited(right, "{'op': 'set-metadata', 'value': 32, 'key': '" + key + "'}"));
+            const Recipe fixes = losslessFixes(broken, checkHealth(*broken));
+            QCOMPARE(fixes.size(), 1U);
+            QCOMPARE(entryOf(*applyRecipe(fixes, broken).checkpoint, key), entryOf(*right, key));
+        }
+    }
+
     void aFitUsesItsRoomAndLosesLessWithMore()
     {
         for (const std::string& destination : fitDestinationIds()) {

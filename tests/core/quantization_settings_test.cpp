@@ -189,6 +189,15 @@ private Q_SLOTS:
         QVERIFY(!mismatchIn(withSetting(sound, key, "['re:(?!model)']")));
     }
 
+    void aTiedHeadHasToBeIgnoredToo()
+    {
+        const CheckpointPtr tied = withSetting(edited(quantizedAs("w8a8"), "{'op': 'drop', 'match': 'lm_head.weight'}"),
+                                               "tie_word_embeddings", "true");
+        const std::string key = "quantization_config.ignore";
+        QCOMPARE(mended(withSetting(tied, key, "[]"))->config()->strings(key), Names{"lm_head"});
+        QVERIFY(!mismatchIn(withSetting(tied, key, "['lm_head']")));
+    }
+
     void theClassTellsMlxsBitsFromItsGroups()
     {
         const CheckpointPtr sound = quantizedAs("mlx-8bit", ", 'group_size': 32");

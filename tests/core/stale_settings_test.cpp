@@ -58,6 +58,21 @@ private Q_SLOTS:
         QCOMPARE(mixed.json("rank_pattern"), std::string(R"({"l.v_proj":2})"));
     }
 
+    void aStackOfExpertsDoesNotBecomeATargetModule()
+    {
+        const std::vector<Diagnosis> found =
+            checkHealth(*adapterWith("'r': 4, 'target_modules': ['q_proj']", factorsOf("l.experts", 16)));
+        QCOMPARE(found.size(), 1U);
+        VERIFY_CONTAINS(found.front().finding.remedy, "target_parameters");
+        QVERIFY(found.front().fix.empty());
+    }
+
+    void storedBiasesSetTheirFlag()
+    {
+        const Shapes bias{{"base_model.model.l.q_proj.lora_B.bias", {8}}};
+        QCOMPARE(mendedConfigOf(adapterWith("'r': 4", bias)).json("lora_bias"), "true");
+    }
+
     void targetsAreTakenFromTheTensors()
     {
         const Shapes values = factorsOf("l.v_proj", 4);
