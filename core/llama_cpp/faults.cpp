@@ -180,10 +180,15 @@ std::vector<StaleCount> staleCounts(const Checkpoint& gguf, const Architecture& 
     return found;
 }
 
+bool mayRotatePartOfHead(const Architecture& architecture)
+{
+    return architecture.fact("rope").contains("share");
+}
+
 /// The size of a head as the rotary embedding shows it. Nothing where that may span only a part of each head.
 MaybeSize rotatedHeadSize(const Metadata& metadata, const Architecture& architecture)
 {
-    if (architecture.fact("rope").contains("share")) {
+    if (mayRotatePartOfHead(architecture)) {
         return std::nullopt;
     }
     return metadata.size("rope.dimension_count");
@@ -345,19 +350,18 @@ void checkNumberOfHeads(const Checkpoint& gguf, std::vector<Fault>& faults)
     faults.push_back(std::move(fault));
 }
 
-/// Other architectures may rotate only a part of each head.
-void checkRotatedSize(const Metadata& metadata, std::vector<Fault>& faults)
+void checkRotatedSize(const Metadata& metadata, const Architecture& architecture, std::vector<Fault>& faults)
 {
     const std::uint64_t headSize = headSizeOf(metadata);
     const std::uint64_t rotated = metadata.size("rope.dimension_count").value_or(headSize);
-    const bool mayRotatePart = metadata.architecture() != "llama";
+    const bool mayRotatePart = mayRotatePartOfHead(architecture);
     if (rotated == headSize || headSize == 0 || (mayRotatePart && rotated < headSize)) {
         return;
     }
     const std::string key = metadata.keyOf("rope.dimension_count");
-    Fault fault =
-        mismatch(fmt::format("{} is {}, and a head has the size {}. llama.cpp refuses it.", key, rotated, headSize),
-                 "Correct it, unless it is the number of heads that is wrong.");
+    Fault fault = mismatch(fmt::format("{} is {}, and a head has the size {}. llama.cpp fails, or gives wrong results.",
+                                       key, rotated, headSize),
+                           "Correct it, unless it is the number of heads that is wrong.");
     fault.key = key;
     fault.rightValue = headSize;
     fault.isFixSure = !mayRotatePart && metadata.size("attention.key_length").has_value();
@@ -394,7 +398,7 @@ void checkAgainstArchitecture(const Checkpoint& gguf, const Architecture& archit
         faults.push_back(shapeFault(gguf, architecture, shortfall));
     } else {
         checkNumberOfHeads(gguf, faults);
-        checkRotatedSize(metadata, faults);
+        checkRotatedSize(metadata, architecture, faults);
     }
     checkTypesOfCounts(metadata, architecture, faults);
     // A stranger may take the place of what seems missing, as a fused projection does.

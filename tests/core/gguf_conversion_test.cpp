@@ -210,7 +210,8 @@ private Q_SLOTS:
     void aWrongSizeOfAHeadIsToldFromTheOther()
     {
         const CheckpointPtr right = converted("f16");
-        for (const std::string key : {"llama.attention.key_length", "llama.attention.value_length"}) {
+        for (const std::string key :
+             {"llama.attention.key_length", "llama.attention.value_length", "llama.rope.dimension_count"}) {
             const CheckpointPtr broken =
                 savedAsGguf(edited(right, "{'op': 'set-metadata', 'value': 32, 'key': '" + key + "'}"));
             const Recipe fixes = losslessFixes(broken, checkHealth(*broken));
