@@ -23,13 +23,15 @@ struct ForeignKind {
 };
 
 constexpr std::string_view unpack = "Unpack it, and open what is inside.";
+constexpr std::string_view remedyForGgml = "Get a GGUF of the model, or convert the original again. For a Llama, "
+                                           "llama.cpp's convert_llama_ggml_to_gguf.py converts this file.";
 constexpr auto foreignKinds = std::to_array<ForeignKind>({
     {"\x89HDF\r\n\x1A\n", 0, "an HDF5 file, as Keras and TensorFlow save",
      "Load it in Keras, or in transformers with from_tf=True, and save it as safetensors."},
     {"TFL3", 4, "a TensorFlow Lite model", "Open the checkpoint that it was exported from."},
-    {"lmgg", 0, "in llama.cpp's old GGML format", "Convert it with llama.cpp's convert_llama_ggml_to_gguf.py."},
-    {"fmgg", 0, "in llama.cpp's old GGMF format", "Convert it with llama.cpp's convert_llama_ggml_to_gguf.py."},
-    {"tjgg", 0, "in llama.cpp's old GGJT format", "Convert it with llama.cpp's convert_llama_ggml_to_gguf.py."},
+    {"lmgg", 0, "in llama.cpp's old GGML format", remedyForGgml},
+    {"fmgg", 0, "in llama.cpp's old GGMF format", remedyForGgml},
+    {"tjgg", 0, "in llama.cpp's old GGJT format", remedyForGgml},
     {"\x1F\x8B\x08", 0, "a gzip archive", unpack},
     {"\x28\xB5\x2F\xFD", 0, "a zstd archive", unpack},
     {"\xFD"
