@@ -106,8 +106,8 @@ void checkUntiedHead(const Checkpoint& checkpoint, const TieCandidates& stored, 
     if (!embedding || std::ranges::any_of(checkpoint.tensors, couldBeHead)) {
         return;
     }
-    // The class knows better whether it needs a head.
-    if (const Judgement judgement = judge(checkpoint); judgement.fit && judgement.fit->missing.empty()) {
+    // The class knows better whether it needs a head. If it knows none of the names, the head may have another too.
+    if (const std::optional<Fit> fit = judge(checkpoint).fit; fit && (fit->missing.empty() || fit->placed == 0)) {
         return;
     }
 

@@ -79,7 +79,12 @@ std::vector<std::string> takeQuantized(std::vector<std::string>& mine, std::vect
         return !module.empty() && !theirModules.contains(module) && isForeignModule(module, myKinds, knowsTheirs);
     };
     // A list that was cut off may lack the weight that would show a module to be foreign, as its neighbours are.
-    const bool mayAllBeForeign = myExtent != LoggedKeys::Extent::Whole && std::ranges::any_of(mine, isOfForeignModule);
+    // Where most are foreign, it was probably cut without a mark.
+    const auto foreignParts = std::ranges::count_if(mine, isOfForeignModule);
+    const auto allParts =
+        std::ranges::count_if(mine, [&](const std::string& key) { return !moduleOfPart(key).empty(); });
+    const bool isCutOff = myExtent != LoggedKeys::Extent::Whole || 2 * foreignParts > allParts;
+    const bool mayAllBeForeign = foreignParts > 0 && isCutOff;
     const auto isPartOfCommonModule = [&](const std::string& key) {
         const std::string module = moduleOfPart(key);
         if (module.empty()) {

@@ -266,7 +266,8 @@ private:
 std::string cleanLog(std::string text)
 {
     text = inPlainCharacters(withoutEscapes(std::move(text)));
-    RE2::GlobalReplace(&text, R"(\bIm_head\b)", "lm_head"); // As text that is read off a screenshot has it.
+    RE2::GlobalReplace(&text, R"(\bIm_head\b)", "lm_head");        // As text that is read off a screenshot has it.
+    RE2::GlobalReplace(&text, R"(\.[\[<][inxINX][\]>]\.)", ".0."); // People write layer.[n]. for all the layers.
     const std::vector<std::string_view> lines = splitLines(text);
     const std::size_t wrapWidth = findWrapWidth(lines);
 

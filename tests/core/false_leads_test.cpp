@@ -210,6 +210,19 @@ private Q_SLOTS:
         VERIFY_CONTAINS(cardOf(explained(log, nullptr)), "trainable_token_indices");
     }
 
+    void aLetterForTheLayersStandsForOne()
+    {
+        VERIFY_CONTAINS(cardOf(explained(mismatch("layer.[n].fc.weight", "6, 2", "2, 6"), nullptr)), "[layout]");
+    }
+
+    void aHeadIsNotMissedAmongNamesThatAreAllStrange()
+    {
+        const CheckpointPtr file = checkpointOf({{"net.wte.weight", {32, 8}}, {"net.blocks.0.mix.weight", {8, 8}}},
+                                                llamaConfig(2, /*tied=*/false));
+        const char* log = "newly initialized: ['lm_head.weight', 'model.embed_tokens.weight', 'model.norm.weight']";
+        QVERIFY(!contains(cardOf(explained(log, file)), "does not tie"));
+    }
+
     void oneHalfOfAGatedLayerDoesNotBecomeTheWhole()
     {
         const Shapes file = pairsNamed({"block.0.wi_0.weight", "block.0.wi_1.weight", "block.0.wo.weight",
