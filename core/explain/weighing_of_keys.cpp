@@ -172,6 +172,17 @@ std::optional<Cause> betterFixOfClass(const Deliberation& state)
     return std::nullopt;
 }
 
+/// Renaming them too would then undo the fix. A log about another checkpoint renames none of this one's tensors.
+bool areNamesRightForMendedConfig(const Deliberation& state)
+{
+    if (!state.checkpoint) {
+        return false;
+    }
+    const auto isStored = [&](const auto& names) { return state.checkpoint->find(names.first) != nullptr; };
+    return std::ranges::any_of(state.answer.renames, isStored) &&
+           fitsAfter(state.answer.recipe(), *state.checkpoint, state.monitor);
+}
+
 /// The cause that makes all that the keys seem to show beside the point, if there is one.
 std::optional<Cause> causeInPlaceOfKeys(const Deliberation& state)
 {
@@ -227,8 +238,7 @@ void addCausesOfKeys(Deliberation& state)
     }
 
     if (state.has(cause_ids::configMismatch) && state.keysShow(cause_ids::renamed)) {
-        // The names are right for the corrected config, so renaming them too would undo that.
-        if (state.isForLlamaCpp() || fitsAfter(state.answer.recipe(), *state.checkpoint, state.monitor)) {
+        if (state.isForLlamaCpp() || areNamesRightForMendedConfig(state)) {
             state.forgetKeys();
         }
     }

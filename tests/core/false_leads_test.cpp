@@ -223,6 +223,16 @@ private Q_SLOTS:
         QVERIFY(!contains(cardOf(explained(log, file)), "does not tie"));
     }
 
+    void aFaultOfTheConfigBesideARenamingNeedsNoCheckpoint()
+    {
+        const std::string log =
+            "ValueError: embed_dim must be divisible by num_heads\n" +
+            torchError(pairsNamed({"module.a.weight", "module.b.weight"}), pairsNamed({"a.weight", "b.weight"}));
+        const Explanation answer = explained(log, nullptr);
+        VERIFY_CONTAINS(cardOf(answer), "[config-mismatch]");
+        QCOMPARE(answer.renames.size(), 2U);
+    }
+
     void oneHalfOfAGatedLayerDoesNotBecomeTheWhole()
     {
         const Shapes file = pairsNamed({"block.0.wi_0.weight", "block.0.wi_1.weight", "block.0.wo.weight",
