@@ -154,6 +154,21 @@ void checkTargets(const Factors& factors, const Config& config, Diagnoses& found
     found.push_back(std::move(diagnosis));
 }
 
+/// For tensors that PEFT loads only if the config sets this flag. `what` names them.
+Diagnosis unsetFlag(const char* flag, std::string_view what, std::vector<std::string> tensors)
+{
+    Diagnosis diagnosis = mismatchOf(
+        std::move(tensors),
+        fmt::format(
+            "It does not set {}, and the adapter has {}. PEFT leaves them out, so the model is not what was trained.",
+            flag, what),
+        fmt::format("Set {} to true.", flag));
+    diagnosis.finding.severity = Severity::Warning;
+    diagnosis.fix = {setField(flag, true)};
+    diagnosis.isFixLossless = true;
+    return diagnosis;
+}
+
 void checkMagnitudes(const Checkpoint& adapter, const Config& config, Diagnoses& found)
 {
     std::vector<std::string> names = namesLike(adapter, adapter_keys::isMagnitude);
@@ -168,35 +183,18 @@ void checkMagnitudes(const Checkpoint& adapter, const Config& config, Diagnoses&
         diagnosis.fix = {setField("use_dora", false)};
         found.push_back(std::move(diagnosis));
     }
-    if (names.empty() || declaresDora) {
-        return;
+    if (!names.empty() && !declaresDora) {
+        found.push_back(unsetFlag("use_dora", "DoRA's magnitudes", std::move(names)));
     }
-    Diagnosis diagnosis =
-        mismatchOf(std::move(names),
-                   "It does not set use_dora, and the adapter has DoRA's magnitudes. PEFT leaves them "
-                   "out, so the model is not what was trained.",
-                   "Set use_dora to true.");
-    diagnosis.finding.severity = Severity::Warning;
-    diagnosis.fix = {setField("use_dora", true)};
-    diagnosis.isFixLossless = true;
-    found.push_back(std::move(diagnosis));
 }
 
 void checkBiases(const Checkpoint& adapter, const Config& config, Diagnoses& found)
 {
     std::vector<std::string> names =
         namesWhere(adapter, [](const Tensor& tensor) { return tensor.name.ends_with(".lora_B.bias"); });
-    if (names.empty() || config.boolean("lora_bias").value_or(false)) {
-        return;
+    if (!names.empty() && !config.boolean("lora_bias").value_or(false)) {
+        found.push_back(unsetFlag("lora_bias", "biases", std::move(names)));
     }
-    Diagnosis diagnosis = mismatchOf(std::move(names),
-                                     "It does not set lora_bias, and the adapter has biases. PEFT leaves them out, so "
-                                     "the model is not what was trained.",
-                                     "Set lora_bias to true.");
-    diagnosis.finding.severity = Severity::Warning;
-    diagnosis.fix = {setField("lora_bias", true)};
-    diagnosis.isFixLossless = true;
-    found.push_back(std::move(diagnosis));
 }
 
 /// An encoder-decoder has a prompt for each of its halves.

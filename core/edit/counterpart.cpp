@@ -102,9 +102,9 @@ void Counterpart::warnOfOtherSettings(Surgery& surgery) const
     if (!own || !other) {
         return;
     }
+    const std::string scope = config_keys::textScope(*own);
     std::vector<std::string> differing;
     for (const std::string& setting : vocabulary::list("settings_of_computation")) {
-        const std::string scope = config_keys::textScope(*own);
         const std::string flag = fmt::format("{}use_{}", scope, setting);
         const bool isSwitchedOff = own->boolean(flag) == false && other->boolean(flag) == false;
         if (isSwitchedOff) {

@@ -125,5 +125,7 @@ void addPairs(Cause& cause, std::span<const std::pair<std::string, std::string>>
 
 /// The schemes of the checkpoint's quantized weights, as in "awq and fp8". Empty if it has none, or is null.
 std::string schemesOf(const Checkpoint* checkpoint);
+/// Whether its config names classes of its own, which need trust_remote_code.
+bool bringsOwnCode(const Checkpoint& checkpoint);
 
 } // namespace shardwright::logs

@@ -1,5 +1,6 @@
 #include "core/explain/causes.h"
 #include "core/model/key_roles.h"
+#include "core/model/model_classes.h"
 #include "shardwright/base/text.h"
 #include "shardwright/keys/key_tree.h"
 #include "shardwright/quant/quantized.h"
@@ -39,6 +40,11 @@ void addPairs(Cause& cause, std::span<const std::pair<std::string, std::string>>
         addEvidenceLine(cause, "in the file", cause.pairs.back().first);
         addEvidenceLine(cause, "wanted as", cause.pairs.back().second);
     }
+}
+
+bool bringsOwnCode(const Checkpoint& checkpoint)
+{
+    return checkpoint.config() && model_classes::hasCustomCode(*checkpoint.config());
 }
 
 std::string schemesOf(const Checkpoint* checkpoint)

@@ -1,6 +1,5 @@
 #include "core/explain/causes.h"
 #include "core/explain/inquiries.h"
-#include "core/model/model_classes.h"
 #include "shardwright/base/text.h"
 #include "shardwright/keys/key.h"
 
@@ -15,11 +14,6 @@ std::string placeOf(const Frame& frame)
         return frame.file;
     }
     return fmt::format("{}, line {}", frame.file, *frame.line);
-}
-
-bool bringsOwnCode(const Checkpoint& checkpoint)
-{
-    return checkpoint.config() && model_classes::hasCustomCode(*checkpoint.config());
 }
 
 } // namespace

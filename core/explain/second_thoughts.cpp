@@ -78,8 +78,8 @@ std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Checkpoint&
                                "mlx-vlm converted needs that library."};
     }
 
-    const bool bringsOwnCode = checkpoint.config() && model_classes::hasCustomCode(*checkpoint.config());
-    if (bringsOwnCode && isServingLoader(log.loader) && hasOnlyNotes(examination) && !log.unexpected.keys.empty()) {
+    if (bringsOwnCode(checkpoint) && isServingLoader(log.loader) && hasOnlyNotes(examination) &&
+        !log.unexpected.keys.empty()) {
         return Cause{.id = cause_ids::loaderTooOld,
                      .message = "Probably the loader does not know this model, which brings its own code, and builds "
                                 "another in its place.",

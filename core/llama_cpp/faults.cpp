@@ -224,13 +224,13 @@ Fault shapeFault(const Checkpoint& gguf, const Architecture& architecture, const
     const Metadata metadata(gguf);
     const MaybeSize rotated = rotatedHeadSize(metadata, architecture);
     const std::vector<StaleCount> stale = likeliestOf(staleCounts(gguf, architecture, first), rotated);
+    if (stale.empty()) {
+        return fault;
+    }
     std::vector<std::string> choices;
     choices.reserve(stale.size());
     for (const StaleCount& count : stale) {
         choices.push_back(fmt::format("{} is {}", count.key, count.rightValue));
-    }
-    if (stale.empty()) {
-        return fault;
     }
     fault.finding.remedy = "All tensors fit if " + listChoices(choices) + ".";
 
