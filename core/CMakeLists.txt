@@ -129,6 +129,7 @@ endif()
 # The programs need no files beside them.
 shardwright_embed(model vocabulary.json)
 shardwright_embed(model mlc.json)
+shardwright_embed(model namings.json)
 shardwright_embed(explain symptoms.json)
 shardwright_embed(llama_cpp gguf.json)
 shardwright_embed(model models/catalogue.tsv)

@@ -2,12 +2,14 @@
 
 #include "core/compare/diff_rows.h"
 #include "core/compare/loader_pairs.h"
+#include "core/compare/naming_change.h"
 #include "core/llama_cpp/translation.h"
 #include "shardwright/base/text.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/keys/key.h"
 
 #include <algorithm>
+#include <map>
 
 namespace shardwright {
 namespace {
@@ -32,6 +34,22 @@ DiffStates statesOf(const Tensor* left, const Tensor* right)
         states.add(DiffState::Same);
     }
     return states;
+}
+
+/// Two known namings of one model need no search.
+Inference rulesBetween(const CheckpointPtr& left, const Checkpoint& right, const Monitor& monitor)
+{
+    std::optional<NamingChange> change = findNamingChange(left, keyFactsOf(right), monitor);
+    if (!change) {
+        return inferRulesWithLoader(*left, right, monitor);
+    }
+    const std::map<std::string, std::string> newNames(change->renames.begin(), change->renames.end());
+    Inference inference{.rules = std::move(change->rules)};
+    for (const TensorPtr& tensor : left->tensors) {
+        const auto found = newNames.find(tensor->name);
+        inference.names.push_back(found == newNames.end() ? tensor->name : found->second);
+    }
+    return inference;
 }
 
 } // namespace
@@ -97,7 +115,7 @@ Diff diffCheckpoints(CheckpointPtr left, CheckpointPtr right, const Monitor& mon
         diff.warnings.emplace_back("One side is a GGUF file, so the right side's tensors are named and laid out as the "
                                    "left side's for this comparison.");
     }
-    Inference inference = inferRulesWithLoader(*diff.left, *diff.right, monitor);
+    Inference inference = rulesBetween(diff.left, *diff.right, monitor);
     diff.rules = std::move(inference.rules);
 
     std::vector<DiffRow> leftRows;

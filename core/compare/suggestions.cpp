@@ -4,6 +4,7 @@
 #include "core/compare/diff_rows.h"
 #include "core/compare/edit_search.h"
 #include "core/compare/loader_regroupings.h"
+#include "core/compare/naming_change.h"
 #include "core/model/key_roles.h"
 #include "core/model/tied_weights.h"
 #include "core/model/token_rows.h"
@@ -262,6 +263,25 @@ Suggestion remarkOnShapes(const std::vector<std::string_view>& names)
             .state = DiffState::Shape};
 }
 
+/// The change, and then what its result still needs.
+std::vector<Suggestion> suggestNamingChange(const NamingChange& change, const Diff& diff, const Monitor& monitor)
+{
+    std::vector<Suggestion> suggestions{change.fix};
+    if (!change.note.empty()) {
+        suggestions.front().reason += " " + change.note;
+    }
+    if (diff.count(DiffState::Values) > 0) {
+        suggestions.push_back(remarkOnValues(diff));
+    }
+    for (Suggestion& later : suggestFor(diffCheckpoints(change.result, diff.right, monitor), monitor)) {
+        if (!later.steps.empty()) {
+            later.steps.insert(later.steps.begin(), change.fix.steps.begin(), change.fix.steps.end());
+        }
+        suggestions.push_back(std::move(later));
+    }
+    return suggestions;
+}
+
 } // namespace
 
 std::vector<Suggestion> suggestRules(std::span<const InferredRule> rules)
@@ -332,6 +352,9 @@ std::vector<Suggestion> suggestFor(const Diff& diff, const Monitor& monitor)
 {
     if (std::optional<Suggestion> ofAdapter = remarkOnAdapter(diff, monitor)) {
         return {std::move(*ofAdapter)};
+    }
+    if (const std::optional<NamingChange> change = findNamingChange(diff.left, keyFactsOf(*diff.right), monitor)) {
+        return suggestNamingChange(*change, diff, monitor);
     }
     std::vector<Suggestion> suggestions = suggestRules(diff.rules);
     if (!diff.contentPairs.empty()) {

@@ -35,24 +35,6 @@ bool mayHaveEdit(const Cause& cause)
     return cause.id == cause_ids::tied || cause.id == cause_ids::fused || cause.id == cause_ids::resized;
 }
 
-/// The checkpoint as the loader saw it, or else as much of it as the log shows.
-CheckpointPtr checkpointIn(const Sides& sides)
-{
-    if (sides.checkpoint) {
-        return std::make_shared<Checkpoint>(*sides.checkpoint);
-    }
-    auto fromLog = std::make_shared<Checkpoint>();
-    for (const StoredKey& key : sides.stored) {
-        Tensor tensor{key.name, DType::named("F32")};
-        if (key.shape) {
-            tensor.shape = *key.shape;
-        }
-        fromLog->tensors.push_back(std::make_shared<Tensor>(std::move(tensor)));
-    }
-    sortTensors(fromLog->tensors);
-    return fromLog;
-}
-
 /// Keeps alive what a `Shortfall` points to. The items of a deque stay in place as it grows.
 struct ShortfallStorage {
     std::deque<std::string> names;
@@ -127,8 +109,7 @@ bool mayResize(const Shortfall& shortfall, const Sides& sides)
     return std::ranges::none_of(shortfall.misshapen, wouldShrink);
 }
 
-} // namespace
-
+/// Looks for edits other than renames, and adds each to the cause that it mends. `renaming` is applied first.
 void addEdits(std::vector<Cause>& causes, const Recipe& renaming, const LoaderLog& log, const Sides& sides,
               const Monitor& monitor)
 {
@@ -159,6 +140,21 @@ void addEdits(std::vector<Cause>& causes, const Recipe& renaming, const LoaderLo
             continue;
         }
         cause->fixes.push_back(std::move(edit.suggestion));
+    }
+}
+
+} // namespace
+
+void addCausesAfterRenaming(Explanation& answer, std::vector<Cause> causes, const Sides& sides, const Monitor& monitor)
+{
+    // The other fixes name keys as they are after the renames, so each starts with those.
+    const Recipe renaming = answer.recipe();
+    addEdits(causes, renaming, answer.log, sides, monitor);
+    for (Cause& cause : causes) {
+        for (Suggestion& fix : cause.fixes) {
+            fix.steps.insert(fix.steps.begin(), renaming.begin(), renaming.end());
+        }
+        answer.causes.push_back(std::move(cause));
     }
 }
 

@@ -4,8 +4,7 @@
 
 namespace shardwright::logs {
 
-/// Looks for edits other than renames, and adds each to the cause that it mends. `renaming` is applied first.
-void addEdits(std::vector<Cause>& causes, const Recipe& renaming, const LoaderLog& log, const Sides& sides,
-              const Monitor& monitor);
+/// Adds the causes of what the answer's renaming leaves open, each with the edits that would mend it.
+void addCausesAfterRenaming(Explanation& answer, std::vector<Cause> causes, const Sides& sides, const Monitor& monitor);
 
 } // namespace shardwright::logs

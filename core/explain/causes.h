@@ -65,12 +65,14 @@ void findResizedVocabulary(Leftovers& left);
 void findRecordedTies(Leftovers& left);
 void findTiedHead(Leftovers& left);
 void findStoredTiedHead(Leftovers& left);
+void findSecondNames(Leftovers& left);
 void findStaleBuffers(Leftovers& left);
 void findAbsentAverage(Leftovers& left);
 void findRunningStatistics(Leftovers& left);
 void findFoldedNorms(Leftovers& left);
 void findWeightsOfLoss(Leftovers& left);
 void findOtherHead(Leftovers& left);
+void findSpareParts(Leftovers& left);
 void findSameOrder(Leftovers& left);
 /// Accounts for all the rest.
 void findOtherArchitecture(Leftovers& left);

@@ -161,6 +161,30 @@ void findRecordedTies(Leftovers& left)
     left.causes.push_back(std::move(cause));
 }
 
+void findSecondNames(Leftovers& left)
+{
+    const Sides& sides = left.sides;
+    if (!sides.checkpoint || !left.absent.empty() || left.extra.empty()) {
+        return;
+    }
+    const auto isLeftOver = [&](const std::string& name) {
+        return !name.starts_with(sides.scope) || std::ranges::count(left.extra, name.substr(sides.scope.size())) > 0;
+    };
+    const auto isTiedToPlacedWeight = [&](const std::string& key) {
+        const Tie* tie = sides.checkpoint->tieOf(sides.scope + key);
+        return roles::hasRowPerToken(key) && tie && !std::ranges::all_of(*tie, isLeftOver);
+    };
+    if (!std::ranges::all_of(left.extra, isTiedToPlacedWeight)) {
+        return;
+    }
+    Cause cause{.id = cause_ids::tied,
+                .message = fmt::format("{} is only a second name for a weight that the model has a place for.",
+                                       left.extra.front()),
+                .remedy = "Leave it out, or load with strict=False.",
+                .fixes = {suggestDropping(left, left.extra, "Drop the second name", "Its values stay in the file.")}};
+    accountForAllNames(left, std::move(cause));
+}
+
 void findTiedHead(Leftovers& left)
 {
     if (isMoreThanMissingTie(left) || lacksEmbedding(left.sides) || isUntiedClassifier(left.sides)) {

@@ -14,6 +14,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
 #include <unordered_set>
 
 namespace shardwright::logs {
@@ -240,6 +241,49 @@ void findWeightsOfLoss(Leftovers& left)
     addEvidence(cause, "unexpected", left.extra);
     left.extra.clear();
     left.causes.push_back(std::move(cause));
+}
+
+void findSpareParts(Leftovers& left)
+{
+    const Sides& sides = left.sides;
+    const bool isModelFilled =
+        left.absent.empty() && left.mismatches.empty() && left.log.missing.extent == LoggedKeys::Extent::Whole;
+    // If no name had to change, nothing shows that the script means to take a part of the file.
+    if (!sides.checkpoint || !isModelFilled || left.extra.empty() || sides.wanted.empty()) {
+        return;
+    }
+    std::set<std::string_view> partsOfModel;
+    for (const std::string& key : sides.wanted) {
+        partsOfModel.insert(splitSegments(key).front());
+    }
+    for (const StoredKey& key : sides.stored) {
+        if (key.isLoaded()) {
+            partsOfModel.insert(splitSegments(key.name).front());
+        }
+    }
+    std::set<std::string> spare;
+    for (const std::string& key : left.extra) {
+        const std::string_view part = splitSegments(key).front();
+        if (partsOfModel.contains(part)) {
+            return;
+        }
+        spare.emplace(part);
+    }
+    // A single norm or token more is a variant of the model, and no part beside it.
+    if (std::ranges::all_of(left.extra, [](const std::string& key) { return roles::layerOf(key).empty(); })) {
+        return;
+    }
+
+    Suggestion drop = suggestDropping(left, left.extra, "Leave out " + countOf(left.extra.size(), "tensor"),
+                                      "What they have learned is lost, so keep the original.");
+    drop.confidence = Confidence::Possible;
+    const std::vector<std::string> names(spare.begin(), spare.end());
+    accountForAllNames(
+        left, {.id = cause_ids::differentArchitecture,
+               .message = fmt::format("That fills the whole model, and the file also has {}.", listSome(names)),
+               .remedy = "If that served only training, as a projector or MAE's decoder does, or is another part of "
+                         "the whole, leave it out or load with strict=False. If not, the model lacks a part.",
+               .fixes = {std::move(drop)}});
 }
 
 } // namespace shardwright::logs

@@ -200,7 +200,7 @@ void addComplaints(LoaderLog& log, std::string_view text)
         if (std::ranges::count(log.complaints, each.complaint.symptom, &Complaint::symptom) > 0) {
             continue;
         }
-        if (each.known.symptom->weight == Symptom::Weight::Guess) {
+        if (!each.known.symptom->tellsLoader()) {
             each.complaint.raisedIn = frameThatRaised(text, each.lineStart);
         }
         log.complaints.push_back(std::move(each.complaint));

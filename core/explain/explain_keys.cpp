@@ -7,6 +7,7 @@
 #include "core/explain/log_renames.h"
 #include "core/explain/lora_dialect_causes.h"
 #include "core/explain/main_cause.h"
+#include "core/explain/other_library.h"
 #include "core/explain/same_order.h"
 #include "core/explain/sound_rules.h"
 #include "core/model/adapter_keys.h"
@@ -192,6 +193,10 @@ Explanation logs::explainKeys(LoaderLog log, const Checkpoint* checkpoint, const
     }
     const logs::Sides sides = logs::sidesOf(answer.log, checkpoint);
     noteLimits(answer, sides, checkpoint);
+    if (logs::explainOtherLibrary(answer, sides, monitor)) {
+        logs::putMainCauseFirst(answer, sides);
+        return answer;
+    }
 
     answer.rules = logs::findRenames(answer.log, sides, monitor);
     logs::Judgement judgement = logs::keepSoundRules(answer.rules, answer.log, sides);
@@ -215,16 +220,7 @@ Explanation logs::explainKeys(LoaderLog log, const Checkpoint* checkpoint, const
         answer.causes.push_back(renamingCause(answer));
     }
 
-    // The other fixes name keys as they are after the renames, so each starts with those.
-    const Recipe renaming = answer.recipe();
-    logs::addEdits(judgement.causes, renaming, answer.log, sides, monitor);
-    for (Cause& cause : judgement.causes) {
-        for (Suggestion& fix : cause.fixes) {
-            fix.steps.insert(fix.steps.begin(), renaming.begin(), renaming.end());
-        }
-        answer.causes.push_back(std::move(cause));
-    }
-
+    logs::addCausesAfterRenaming(answer, std::move(judgement.causes), sides, monitor);
     logs::putMainCauseFirst(answer, sides);
 
     const std::vector<Cause> ofSaving = logs::explainSharing(answer.log);

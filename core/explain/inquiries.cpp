@@ -21,6 +21,7 @@ constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"class-name", inquiries::className},
     {"classifier", inquiries::classifier},
     {"code-at-fault", inquiries::codeAtFault, /*needsCheckpoint=*/false},
+    {"code-of-other-model", inquiries::codeOfOtherModel},
     {"container", inquiries::container},
     {"doubled-in-file", inquiries::doubledInFile},
     {"entries", inquiries::entries},

@@ -91,6 +91,7 @@ Outcome bodyClass(const Case& about, Cause& cause);
 Outcome raisingLibrary(const Case& about, Cause& cause);
 Outcome ownCodeReadsValues(const Case& about, Cause& cause);
 Outcome codeAtFault(const Case& about, Cause& cause);
+Outcome codeOfOtherModel(const Case& about, Cause& cause);
 Outcome storedOptimizer(const Case& about, Cause& cause);
 Outcome storedSetting(const Case& about, Cause& cause);
 

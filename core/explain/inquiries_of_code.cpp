@@ -68,6 +68,18 @@ Outcome codeAtFault(const Case& about, Cause& cause)
                     fmt::format("Look at {}, and at what it expects to find in the checkpoint.", placeOf(*frame)));
 }
 
+Outcome codeOfOtherModel(const Case& about, Cause& cause)
+{
+    const bool isInScript = about.complaint.raisedIn && about.complaint.raisedIn->library.empty();
+    if (about.verdict.answer != Verdict::Answer::Loads || about.hasFault || isInScript) {
+        return Outcome::Open;
+    }
+    return settleAs(cause, cause_ids::loaderTooOld,
+                    "Probably the loader's code is written for another model or another version of it: the checkpoint "
+                    "shows no fault.",
+                    "Update the loader, and look for the model among those that it supports.");
+}
+
 Outcome storedOptimizer(const Case& about, Cause& /*cause*/)
 {
     const std::string& key = about.complaint.name;

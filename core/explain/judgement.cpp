@@ -14,11 +14,12 @@ namespace shardwright::logs {
 namespace {
 
 constexpr std::array searchesForCauses{
-    findNesting,        findCopiesOfModel,     findAbsentAverage,        findComputedWeights, findLoneAdapter,
-    findEarlyLora,      findEmptyShards,       findQuantizationMismatch, findFusions,         findOtherAxisOrder,
-    findUnitAxes,       findResizedVocabulary, findRecordedTies,         findTiedHead,        findStaleBuffers,
-    findStoredTiedHead, findRunningStatistics, findFoldedNorms,          findWeightsOfLoss,   findOtherHead,
-    findSameOrder,      findOtherArchitecture};
+    findNesting,      findCopiesOfModel,     findAbsentAverage, findComputedWeights,
+    findLoneAdapter,  findEarlyLora,         findEmptyShards,   findQuantizationMismatch,
+    findFusions,      findOtherAxisOrder,    findUnitAxes,      findResizedVocabulary,
+    findRecordedTies, findTiedHead,          findStaleBuffers,  findStoredTiedHead,
+    findSecondNames,  findRunningStatistics, findFoldedNorms,   findWeightsOfLoss,
+    findOtherHead,    findSpareParts,        findSameOrder,     findOtherArchitecture};
 
 /// The names that the model would take, as far as the log shows them. It points into the sides.
 class ModelPlaces {
@@ -137,11 +138,16 @@ Judgement judge(const LoaderLog& log, const Sides& sides, std::span<const Inferr
         }
     }
 
+    judgement.causes = causesOf(std::move(left));
+    return judgement;
+}
+
+std::vector<Cause> causesOf(Leftovers left)
+{
     for (const auto search : searchesForCauses) {
         search(left);
     }
-    judgement.causes = std::move(left.causes);
-    return judgement;
+    return std::move(left.causes);
 }
 
 } // namespace shardwright::logs

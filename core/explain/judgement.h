@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/explain/log_sides.h"
+#include "core/explain/causes.h"
 
 namespace shardwright::logs {
 
@@ -18,5 +18,8 @@ struct Judgement {
 
 /// Applies the rules to the stored keys, and then looks for the causes of all that still does not fit.
 Judgement judge(const LoaderLog& log, const Sides& sides, std::span<const InferredRule> rules);
+
+/// Tries each search for a cause in turn, until all the keys are accounted for.
+std::vector<Cause> causesOf(Leftovers left);
 
 } // namespace shardwright::logs

@@ -391,6 +391,23 @@ const Shape* Sides::shapeWantedFor(std::string_view name) const
     return &*parameter->shape;
 }
 
+CheckpointPtr checkpointIn(const Sides& sides)
+{
+    if (sides.checkpoint) {
+        return std::make_shared<Checkpoint>(*sides.checkpoint);
+    }
+    auto fromLog = std::make_shared<Checkpoint>();
+    for (const StoredKey& key : sides.stored) {
+        Tensor tensor{key.name, DType::named("F32")};
+        if (key.shape) {
+            tensor.shape = *key.shape;
+        }
+        fromLog->tensors.push_back(std::make_shared<Tensor>(std::move(tensor)));
+    }
+    sortTensors(fromLog->tensors);
+    return fromLog;
+}
+
 Sides sidesOf(const LoaderLog& log, const Checkpoint* checkpoint)
 {
     Sides sides;

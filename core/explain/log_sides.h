@@ -45,6 +45,9 @@ struct Sides {
     const Shape* shapeWantedFor(std::string_view name) const;
 };
 
+/// The checkpoint as the loader saw it, or else as much of it as the log shows.
+CheckpointPtr checkpointIn(const Sides& sides);
+
 /// Sets what the log says against the checkpoint, which may be null.
 Sides sidesOf(const LoaderLog& log, const Checkpoint* checkpoint);
 

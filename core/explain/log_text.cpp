@@ -159,7 +159,9 @@ bool mayContinue(std::string_view line, std::string_view next)
 {
     constexpr std::size_t comparedBytes = 8;
     const bool startsAlike = line.substr(0, comparedBytes) == next.substr(0, comparedBytes);
-    if (next.empty() || startsAlike) {
+    // The lines of a box around a traceback are all as wide as the terminal.
+    const bool isOfBox = line.ends_with("│") || line.ends_with("╮") || line.ends_with("╯");
+    if (next.empty() || startsAlike || isOfBox) {
         return false;
     }
     const bool hasPrefix = withoutPrefixes(next).text.size() < next.size();

@@ -206,7 +206,7 @@ std::optional<Cause> causeInPlaceOfKeys(const Deliberation& state)
     if (std::optional<Cause> ofBiases = findFillerBiases(state.answer.log, *state.checkpoint)) {
         return ofBiases;
     }
-    if (std::optional<Cause> ofHead = findQuantizedTiedHead(state.answer.log, *state.checkpoint)) {
+    if (std::optional<Cause> ofHead = findQuantizedTiedHead(state.answer.log, *state.checkpoint); ofHead && !state.hasFault()) {
         return ofHead;
     }
     const bool isOfTransformers = state.answer.log.loader.name == transformersLoaderName;

@@ -87,6 +87,15 @@ private Q_SLOTS:
             "Error occurred when executing Loader:\n\nload() got an unexpected keyword argument 'x'";
         VERIFY_CONTAINS(cardOf(explained(log, nullptr)), "versions that do not fit");
     }
+
+    void aBoxIsNotTakenForWrappedLines()
+    {
+        const LoaderLog log = readLoaderLog("│ ❱ 406 │   │   raise EnvironmentError(                  │\n"
+                                            "│   407 │   │   │   f\"{name} does not appear to have a   │\n"
+                                            "╰────────────────────────────────────────────────────────╯\n"
+                                            "OSError: No space left on device");
+        QCOMPARE(explain(log).causes.at(0).id, "environment");
+    }
 };
 
 REGISTER_TEST(TracebacksTest)

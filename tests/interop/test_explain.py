@@ -127,3 +127,28 @@ def test_axes(scratch):
     net = torch.nn.Conv2d(3, 4, (5, 7), bias=False)
     assert explain(scratch, lambda path: net.load_state_dict(torch.load(path)), file) == "layout"
     assert torch.equal(torch.load(fixed(scratch, file))["weight"], weight.permute(3, 2, 0, 1))
+
+
+def test_vae_with_original_names(scratch):
+    import diffusers
+    from diffusers.loaders.single_file_utils import convert_ldm_vae_checkpoint
+
+    vae = diffusers.AutoencoderKL(
+        block_out_channels=[32, 32, 64, 64], layers_per_block=2,
+        down_block_types=["DownEncoderBlock2D"] * 4, up_block_types=["UpDecoderBlock2D"] * 4)
+    words = [(f"up_blocks.{i}", f"up.{3 - i}") for i in range(4)] + [
+        ("down_blocks", "down"), ("mid_block.resnets.0", "mid.block_1"), ("mid_block.resnets.1", "mid.block_2"),
+        ("mid_block.attentions.0", "mid.attn_1"), ("resnets", "block"), ("samplers.0", "sample"),
+        ("conv_shortcut", "nin_shortcut"), ("conv_norm_out", "norm_out"), ("group_norm", "norm"),
+        ("to_out.0", "proj_out"), ("to_", "")]
+    original = {}
+    for name, tensor in vae.state_dict().items():
+        for ours, theirs in words:
+            name = name.replace(ours, theirs)
+        original[name] = torch.randn(*tensor.shape, 1, 1) if tensor.ndim == 2 else torch.randn_like(tensor)
+    file = scratch / "vae.safetensors"
+    safetensors.torch.save_file(original, file)
+
+    assert explain(scratch, lambda path: vae.load_state_dict(safetensors.torch.load_file(path)), file) == "renamed"
+    expected = convert_ldm_vae_checkpoint(original, vae.config)
+    torch.testing.assert_close(safetensors.torch.load_file(fixed(scratch, file)), expected, rtol=0, atol=0)

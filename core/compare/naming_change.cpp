@@ -1,0 +1,265 @@
+#include "core/compare/naming_change.h"
+
+#include "core/edit/squeeze.h"
+#include "core/model/key_roles.h"
+#include "core/model/key_signs.h"
+#include "core/model/namings.h"
+#include "shardwright/base/error.h"
+#include "shardwright/edit/fuse.h"
+#include "shardwright/edit/rename.h"
+#include "shardwright/edit/reshape.h"
+#include "shardwright/keys/key.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace shardwright {
+namespace {
+
+/// A naming as one side uses it.
+struct NamingInUse {
+    const namings::Naming* naming = nullptr;
+    /// What stands before the naming's keys, such as a wrapper.
+    std::string prefix;
+    bool hasBody = true;
+
+    std::string withoutAbsentBody(std::string key) const
+    {
+        if (!hasBody && key.starts_with(naming->body + ".")) {
+            key.erase(0, naming->body.size() + 1);
+        }
+        return key;
+    }
+
+    namings::Place place(std::size_t row) const
+    {
+        namings::Place found = naming->places[row];
+        for (std::string& pattern : found.patterns) {
+            pattern = Pattern::escape(prefix) + withoutAbsentBody(pattern);
+        }
+        return found;
+    }
+};
+
+/// Nothing if no key has that ending, or if several have, as for a model and its averaged copy.
+std::optional<std::string> solePrefixBefore(std::string_view ending, std::span<const KeyFacts> keys)
+{
+    std::optional<std::string> found;
+    for (const KeyFacts& key : keys) {
+        if (!key.name.ends_with(ending)) {
+            continue;
+        }
+        const std::string_view prefix = key.name.substr(0, key.name.size() - ending.size());
+        if (!prefix.empty() && !isSeparator(prefix.back())) {
+            continue;
+        }
+        if (found) {
+            return std::nullopt;
+        }
+        found = prefix;
+    }
+    return found;
+}
+
+std::vector<NamingInUse> namingsIn(std::span<const KeyFacts> keys, const namings::Model& model)
+{
+    std::vector<NamingInUse> found;
+    for (const namings::Naming& naming : model.namings) {
+        NamingInUse use{.naming = &naming};
+        std::optional<std::string> prefix = solePrefixBefore(naming.sign, keys);
+        if (!prefix && !naming.body.empty()) {
+            use.hasBody = false;
+            prefix = solePrefixBefore(use.withoutAbsentBody(naming.sign), keys);
+        }
+        if (prefix) {
+            use.prefix = std::move(*prefix);
+            found.push_back(std::move(use));
+        }
+    }
+    return found;
+}
+
+/// For a tensor that is cut, joined or has other axes on the two sides.
+Recipe reshapingSteps(const namings::Place& from, const namings::Place& to)
+{
+    if (to.patterns.size() > 1) {
+        return {splitStep({.parts = to.patterns, .whole = from.patterns.front()})};
+    }
+    if (from.patterns.size() > 1) {
+        return {fuseStep({.parts = from.patterns, .whole = to.patterns.front()})};
+    }
+    const Shape kernelAxes{2, 3};
+    Recipe steps;
+    if (from.axes == namings::Axes::Convolution) {
+        steps = unitAxesSteps(from.patterns, {.removed = kernelAxes});
+    } else if (to.axes == namings::Axes::Convolution) {
+        steps = unitAxesSteps(from.patterns, {.added = kernelAxes});
+    } else {
+        steps = {transposeStep(from.patterns)};
+    }
+    steps.push_back(renameStep({{from.patterns.front(), to.patterns.front()}}));
+    return steps;
+}
+
+/// The steps for the rows that the checkpoint has tensors for. The result is not made yet.
+NamingChange plannedChange(const Checkpoint& checkpoint, const NamingInUse& source, const NamingInUse& target)
+{
+    NamingChange change;
+    std::vector<RenameRule> rules;
+    for (std::size_t row = 0; row < source.naming->places.size(); ++row) {
+        const namings::Place from = source.place(row);
+        const namings::Place to = target.place(row);
+        const Pattern pattern(from.patterns.front());
+        std::vector<std::string> names;
+        for (const TensorPtr& tensor : checkpoint.tensors) {
+            if (pattern.matches(tensor->name)) {
+                names.push_back(tensor->name);
+            }
+        }
+        if (names.empty() || from.patterns == to.patterns) {
+            continue;
+        }
+
+        if (from.patterns.size() != to.patterns.size() || from.axes != to.axes) {
+            std::ranges::copy(reshapingSteps(from, to), std::back_inserter(change.fix.steps));
+            continue;
+        }
+        const Renamer renamer(rules.emplace_back(from.patterns.front(), to.patterns.front()));
+        for (const std::string& name : names) {
+            change.renames.emplace_back(name, renamer(name).value_or(name));
+        }
+        change.rules.push_back({.rule = rules.back(), .renamed = names.size(), .paired = names.size()});
+    }
+    if (!rules.empty()) {
+        change.fix.steps.insert(change.fix.steps.begin(), renameStep(std::move(rules)));
+    }
+    return change;
+}
+
+/// Empty for a head that is a Sequential, and for the counter that torch does without.
+std::string_view bodyLayerOf(std::string_view key)
+{
+    if (roles::isTaskHead(key) || key_signs::isBatchCounter(key)) {
+        return {};
+    }
+    return roles::layerOf(key);
+}
+
+/// Whether each layer that the change touches is left with no other keys than those wanted, and none lacks a key.
+bool givesWantedLayers(const Checkpoint& before, const Checkpoint& after, std::span<const KeyFacts> wanted)
+{
+    std::unordered_set<std::string_view> wantedNames;
+    for (const KeyFacts& key : wanted) {
+        wantedNames.insert(key.name);
+        if (!after.find(key.name) && !bodyLayerOf(key.name).empty()) {
+            return false;
+        }
+    }
+
+    std::unordered_set<std::string_view> touchedLayers;
+    for (const std::string_view name : namesOnlyIn(before, after)) {
+        touchedLayers.insert(bodyLayerOf(name));
+    }
+    for (const std::string_view name : namesOnlyIn(after, before)) {
+        touchedLayers.insert(bodyLayerOf(name));
+    }
+    touchedLayers.erase("");
+    return std::ranges::none_of(after.tensors, [&](const TensorPtr& tensor) {
+        return !wantedNames.contains(tensor->name) && touchedLayers.contains(bodyLayerOf(tensor->name));
+    });
+}
+
+/// Nothing if a layer has other shapes than the wanted ones, as in a wider model of the same depth.
+std::optional<Confidence> confidenceByShapes(const Checkpoint& result, std::span<const KeyFacts> wanted)
+{
+    Confidence confidence = Confidence::Sure;
+    for (const KeyFacts& key : wanted) {
+        const Tensor* tensor = result.find(key.name);
+        if (!tensor || bodyLayerOf(key.name).empty()) {
+            continue;
+        }
+        if (!tensor->shape || !key.shape) {
+            confidence = Confidence::Likely;
+        } else if (*tensor->shape != *key.shape) {
+            return std::nullopt;
+        }
+    }
+    return confidence;
+}
+
+void describe(NamingChange& change, const namings::Model& model, const NamingInUse& source, const NamingInUse& target)
+{
+    const std::string& from = source.naming->library;
+    const std::string& to = target.naming->library;
+    change.summary =
+        fmt::format("This is {} with the names of {}, and the model has those of {}.", model.name, from, to);
+    change.note = model.note;
+
+    Suggestion& fix = change.fix;
+    fix.kind = Suggestion::Kind::Fix;
+    fix.state = DiffState::Renamed;
+    fix.title = fmt::format("Convert {} for {}", model.name, to);
+    fix.reason = "Both libraries' names for it are known, and every layer gets the keys that are wanted.";
+    fix.reason += fix.confidence == Confidence::Sure ? " Their shapes agree." : " Shapes are unknown.";
+    for (const StepPtr& step : fix.steps) {
+        fix.evidence.push_back(step->describe());
+    }
+    for (InferredRule& inferred : change.rules) {
+        inferred.title = fix.title;
+        inferred.reason = fix.reason;
+        inferred.confidence = fix.confidence.value_or(Confidence::Likely);
+    }
+}
+
+std::optional<NamingChange> tryChange(const CheckpointPtr& checkpoint, const NamingInUse& source,
+                                      const NamingInUse& target, std::span<const KeyFacts> wanted,
+                                      const Monitor& monitor)
+{
+    NamingChange change = plannedChange(*checkpoint, source, target);
+    try {
+        change.result = applyRecipe(change.fix.steps, checkpoint, monitor).checkpoint;
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
+        return std::nullopt;
+    }
+    change.fix.confidence = confidenceByShapes(*change.result, wanted);
+    if (!change.fix.confidence || !givesWantedLayers(*checkpoint, *change.result, wanted)) {
+        return std::nullopt;
+    }
+    return change;
+}
+
+} // namespace
+
+std::optional<NamingChange> findNamingChange(const CheckpointPtr& checkpoint, std::span<const KeyFacts> wanted,
+                                             const Monitor& monitor)
+{
+    const std::vector<KeyFacts> stored = keyFactsOf(*checkpoint);
+    for (const namings::Model& model : namings::allModels()) {
+        const std::vector<NamingInUse> sources = namingsIn(stored, model);
+        if (sources.empty()) {
+            continue;
+        }
+        const std::vector<NamingInUse> targets = namingsIn(wanted, model);
+        for (const NamingInUse& source : sources) {
+            // Between two versions of one library, the loader's own rules decide.
+            const auto isOfSameLibrary = [&](const NamingInUse& target) {
+                return target.naming->library == source.naming->library;
+            };
+            if (std::ranges::any_of(targets, isOfSameLibrary)) {
+                continue;
+            }
+            for (const NamingInUse& target : targets) {
+                if (std::optional<NamingChange> change = tryChange(checkpoint, source, target, wanted, monitor)) {
+                    describe(*change, model, source, target);
+                    return change;
+                }
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+} // namespace shardwright

@@ -1,0 +1,81 @@
+#include "core/explain/other_library.h"
+
+#include "core/compare/naming_change.h"
+#include "core/explain/cause_edits.h"
+#include "core/explain/judgement.h"
+#include "core/model/key_signs.h"
+#include "shardwright/base/text.h"
+
+#include <unordered_set>
+
+namespace shardwright::logs {
+namespace {
+
+/// The model's keys, by the names that the file must have for them.
+std::unordered_set<std::string> keysOfModel(const Sides& sides)
+{
+    std::unordered_set<std::string> keys;
+    for (const std::string& name : sides.wanted) {
+        keys.insert(sides.scope + name);
+    }
+    for (const StoredKey& key : sides.stored) {
+        if (key.fate == StoredKey::Fate::Accepted) {
+            keys.insert(sides.scope + key.name);
+        }
+    }
+    return keys;
+}
+
+Leftovers leftoversOf(const Checkpoint& result, const std::unordered_set<std::string>& ofModel, const LoaderLog& log,
+                      const Sides& sides)
+{
+    Leftovers left{.log = log, .sides = sides, .mismatches = log.mismatches};
+    for (const TensorPtr& tensor : result.tensors) {
+        const std::string& name = tensor->name;
+        // torch does not miss this counter.
+        const bool hasPlace = ofModel.contains(name) || key_signs::isBatchCounter(name);
+        if (!hasPlace && name.starts_with(sides.scope)) {
+            left.extra.push_back(name.substr(sides.scope.size()));
+        }
+    }
+    for (const std::string& name : sides.wanted) {
+        if (!result.find(sides.scope + name)) {
+            left.absent.push_back(name);
+        }
+    }
+    return left;
+}
+
+} // namespace
+
+bool explainOtherLibrary(Explanation& answer, const Sides& sides, const Monitor& monitor)
+{
+    const LoaderLog& log = answer.log;
+    const bool knowsAllStored = sides.checkpoint || log.unexpected.extent == LoggedKeys::Extent::Whole;
+    if (sides.wanted.empty() || log.missing.extent != LoggedKeys::Extent::Whole || !knowsAllStored) {
+        return false;
+    }
+    const std::unordered_set<std::string> ofModel = keysOfModel(sides);
+    std::vector<KeyFacts> wanted;
+    wanted.reserve(ofModel.size());
+    for (const std::string& name : ofModel) {
+        wanted.push_back({name});
+    }
+    std::optional<NamingChange> change = findNamingChange(checkpointIn(sides), wanted, monitor);
+    if (!change) {
+        return false;
+    }
+
+    Cause cause{.id = cause_ids::renamed,
+                .message = change->summary,
+                .remedy = std::string(trimmed("Save a converted copy. " + change->note)),
+                .fixes = {change->fix}};
+    addPairs(cause, change->renames);
+    answer.causes.push_back(std::move(cause));
+    answer.rules = std::move(change->rules);
+    answer.renames = std::move(change->renames);
+    addCausesAfterRenaming(answer, causesOf(leftoversOf(*change->result, ofModel, log, sides)), sides, monitor);
+    return true;
+}
+
+} // namespace shardwright::logs
