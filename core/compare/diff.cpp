@@ -40,7 +40,7 @@ DiffStates statesOf(const Tensor* left, const Tensor* right)
 Inference rulesBetween(const CheckpointPtr& left, const Checkpoint& right, const Monitor& monitor)
 {
     std::optional<NamingChange> change = findNamingChange(left, keyFactsOf(right), monitor);
-    if (!change) {
+    if (!change || change->rules.empty()) {
         return inferRulesWithLoader(*left, right, monitor);
     }
     const std::map<std::string, std::string> newNames(change->renames.begin(), change->renames.end());

@@ -1,6 +1,8 @@
 #include "core/compare/naming_change.h"
 
+#include "core/edit/gguf_steps.h"
 #include "core/edit/squeeze.h"
+#include "core/llama_cpp/meta_layout.h"
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
 #include "core/model/namings.h"
@@ -189,18 +191,14 @@ std::optional<Confidence> confidenceByShapes(const Checkpoint& result, std::span
     return confidence;
 }
 
-void describe(NamingChange& change, const namings::Model& model, const NamingInUse& source, const NamingInUse& target)
+void describe(NamingChange& change, std::string_view model, std::string_view from, std::string_view to)
 {
-    const std::string& from = source.naming->library;
-    const std::string& to = target.naming->library;
-    change.summary =
-        fmt::format("This is {} with the names of {}, and the model has those of {}.", model.name, from, to);
-    change.note = model.note;
+    change.summary = fmt::format("This is {} with the names of {}, and the model has those of {}.", model, from, to);
 
     Suggestion& fix = change.fix;
     fix.kind = Suggestion::Kind::Fix;
     fix.state = DiffState::Renamed;
-    fix.title = fmt::format("Convert {} for {}", model.name, to);
+    fix.title = fmt::format("Convert {} for {}", model, to);
     fix.reason = "Both libraries' names for it are known, and every layer gets the keys that are wanted.";
     fix.reason += fix.confidence == Confidence::Sure ? " Their shapes agree." : " Shapes are unknown.";
     for (const StepPtr& step : fix.steps) {
@@ -213,11 +211,10 @@ void describe(NamingChange& change, const namings::Model& model, const NamingInU
     }
 }
 
-std::optional<NamingChange> tryChange(const CheckpointPtr& checkpoint, const NamingInUse& source,
-                                      const NamingInUse& target, std::span<const KeyFacts> wanted,
-                                      const Monitor& monitor)
+/// Makes the result of the planned steps. Nothing unless that is what is wanted.
+std::optional<NamingChange> tried(NamingChange change, const CheckpointPtr& checkpoint,
+                                  std::span<const KeyFacts> wanted, const Monitor& monitor)
 {
-    NamingChange change = plannedChange(*checkpoint, source, target);
     try {
         change.result = applyRecipe(change.fix.steps, checkpoint, monitor).checkpoint;
     } catch (const Error& error) {
@@ -231,11 +228,26 @@ std::optional<NamingChange> tryChange(const CheckpointPtr& checkpoint, const Nam
     return change;
 }
 
+/// Meta's names are no row of the table, since the rows of q and k have to be reordered by the number of heads.
+std::optional<NamingChange> changeFromMeta(const CheckpointPtr& checkpoint, std::span<const KeyFacts> wanted,
+                                           const Monitor& monitor)
+{
+    std::optional<NamingChange> change = tried({.fix = {.steps = {toTransformersStep()}}}, checkpoint, wanted, monitor);
+    if (change) {
+        change->note = "Renaming is not enough, since the rows of q and k have another order.";
+        describe(*change, "Llama or Mistral", "its makers' own code", "transformers");
+    }
+    return change;
+}
+
 } // namespace
 
 std::optional<NamingChange> findNamingChange(const CheckpointPtr& checkpoint, std::span<const KeyFacts> wanted,
                                              const Monitor& monitor)
 {
+    if (llama_cpp::hasMetaLayout(*checkpoint) && solePrefixBefore("layers.0.self_attn.q_proj.weight", wanted)) {
+        return changeFromMeta(checkpoint, wanted, monitor);
+    }
     const std::vector<KeyFacts> stored = keyFactsOf(*checkpoint);
     for (const namings::Model& model : namings::allModels()) {
         const std::vector<NamingInUse> sources = namingsIn(stored, model);
@@ -252,8 +264,9 @@ std::optional<NamingChange> findNamingChange(const CheckpointPtr& checkpoint, st
                 continue;
             }
             for (const NamingInUse& target : targets) {
-                if (std::optional<NamingChange> change = tryChange(checkpoint, source, target, wanted, monitor)) {
-                    describe(*change, model, source, target);
+                if (auto change = tried(plannedChange(*checkpoint, source, target), checkpoint, wanted, monitor)) {
+                    change->note = model.note;
+                    describe(*change, model.name, source.naming->library, target.naming->library);
                     return change;
                 }
             }

@@ -244,8 +244,9 @@ void doubtRotaryRows(InferredRule& inferred)
     };
     if (isInterleaved(inferred.rule.from) != isInterleaved(inferred.rule.to)) {
         inferred.confidence = Confidence::Possible;
-        inferred.reason += " Under these two names, a Llama orders the rows of q and k differently: renamed, it loads "
-                           "and gives wrong results. Use the target's own converter.";
+        inferred.reason +=
+            " Under these two names, a Llama orders the rows of q and k differently: renamed, it loads "
+            "and gives wrong results. Use a converter. For Meta's files, open the folder that has params.json.";
     }
 }
 

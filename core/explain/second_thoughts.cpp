@@ -14,8 +14,10 @@
 #include "core/model/model_classes.h"
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/set_values.h"
+#include "shardwright/open/open.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
@@ -26,6 +28,13 @@ bool hasOnlyNotes(const Examination& examination)
 {
     return std::ranges::all_of(examination.diagnoses,
                                [](const Diagnosis& each) { return each.finding.severity == Severity::Note; });
+}
+
+/// save_state writes the second model as model_1.safetensors, and so on.
+bool isFurtherModelOfAccelerate(const std::string& file)
+{
+    static const RE2 name(R"((?:pytorch_)?model_\d+\.(?:safetensors|bin))");
+    return RE2::FullMatch(file, name);
 }
 
 } // namespace
@@ -216,6 +225,36 @@ std::optional<Cause> findWronglyGuessedConfig(const LoaderLog& log, const Checkp
                           "repository of the model that it was made from as config."};
     addEvidence(cause, log.mismatches);
     return cause;
+}
+
+std::optional<Cause> findMissedKeysBeside(const LoaderLog& log, const Checkpoint& checkpoint, const Monitor& monitor)
+{
+    const std::vector<std::string>& missed = log.missing.keys;
+    const auto isStored = [&](const std::string& key) { return checkpoint.find(key) != nullptr; };
+    if (missed.empty() || log.unexpected.keys.empty() || !std::ranges::all_of(log.unexpected.keys, isStored)) {
+        return std::nullopt;
+    }
+    for (const std::string& file : checkpoint.otherWeights) {
+        if (!isFurtherModelOfAccelerate(file)) {
+            continue;
+        }
+        CheckpointPtr other;
+        try {
+            other = openCheckpoint(checkpoint.folder / file, monitor);
+        } catch (const Error& error) {
+            rethrowUnlessDamage(error);
+        }
+        if (other && std::ranges::all_of(missed, [&](const std::string& key) { return other->find(key); })) {
+            Cause cause{.id = cause_ids::script,
+                        .message = fmt::format("The keys that the model misses are in {}, and it was given {}.", file,
+                                               checkpoint.entryFile),
+                        .remedy = "accelerate numbers its files by the order in which the models are prepared. Pass "
+                                  "them to prepare in the same order as the run that saved them."};
+            addEvidence(cause, "missing", missed);
+            return cause;
+        }
+    }
+    return std::nullopt;
 }
 
 } // namespace shardwright::logs

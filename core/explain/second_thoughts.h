@@ -29,4 +29,7 @@ std::optional<Cause> findFillerBiases(const LoaderLog& log, const Checkpoint& ch
 /// Nothing unless the log refuses only the parts of a quantized head, which the config ties to the embedding.
 std::optional<Cause> findQuantizedTiedHead(const LoaderLog& log, const Checkpoint& checkpoint);
 
+/// Nothing unless another weights file in the checkpoint's folder has every key that the model missed.
+std::optional<Cause> findMissedKeysBeside(const LoaderLog& log, const Checkpoint& checkpoint, const Monitor& monitor);
+
 } // namespace shardwright::logs

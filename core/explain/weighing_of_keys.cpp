@@ -196,6 +196,9 @@ std::optional<Cause> causeInPlaceOfKeys(const Deliberation& state)
     if (std::optional<Cause> ofExperts = findExpertsAsInMemory(state.answer.log, *state.checkpoint, state.monitor)) {
         return ofExperts;
     }
+    if (std::optional<Cause> ofOrder = findMissedKeysBeside(state.answer.log, *state.checkpoint, state.monitor)) {
+        return ofOrder;
+    }
     if (std::optional<Cause> ofClass = betterFixOfClass(state)) {
         return ofClass;
     }
@@ -206,7 +209,8 @@ std::optional<Cause> causeInPlaceOfKeys(const Deliberation& state)
     if (std::optional<Cause> ofBiases = findFillerBiases(state.answer.log, *state.checkpoint)) {
         return ofBiases;
     }
-    if (std::optional<Cause> ofHead = findQuantizedTiedHead(state.answer.log, *state.checkpoint); ofHead && !state.hasFault()) {
+    if (std::optional<Cause> ofHead = findQuantizedTiedHead(state.answer.log, *state.checkpoint);
+        ofHead && !state.hasFault()) {
         return ofHead;
     }
     const bool isOfTransformers = state.answer.log.loader.name == transformersLoaderName;
