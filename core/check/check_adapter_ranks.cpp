@@ -11,6 +11,8 @@
 namespace shardwright::checks::adapter_config {
 namespace {
 
+constexpr double defaultRank = 8;
+
 using Ranks = std::map<std::string, double>;
 
 Ranks storedRanks(const Factors& factors, const Config& config)
@@ -69,7 +71,11 @@ void checkRanks(const Factors& factors, const Config& config, Diagnoses& found)
 {
     constexpr std::size_t mostExpressions = 100;
     const peft::NumberPattern table(config, "rank_pattern");
-    const std::optional<double> usual = config.number("r");
+    std::optional<double> usual = config.number("r");
+    const bool takesDefault = !config.has("r") && config.has("peft_type");
+    if (takesDefault) {
+        usual = defaultRank;
+    }
     // With enable_lora, early versions of PEFT stacked the factors of a fused layer's parts.
     if (!usual || table.unreadEntry() || table.expressionCount() > mostExpressions || config.has("enable_lora")) {
         return;
@@ -90,6 +96,8 @@ void checkRanks(const Factors& factors, const Config& config, Diagnoses& found)
     std::string declared = fmt::format("It has r = {}", *usual);
     if (const peft::NumberPattern::Entry* entry = table.entryOf(modules.front())) {
         declared = fmt::format("Its rank_pattern gives the rank {}", entry->number);
+    } else if (takesDefault) {
+        declared = fmt::format("It has no r, so PEFT takes {}", defaultRank);
     }
     std::string message = fmt::format("{}, and {} has the rank {}. Loaders report a size mismatch.", declared,
                                       names.front(), ranks.at(modules.front()));

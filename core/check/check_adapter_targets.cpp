@@ -84,10 +84,35 @@ void offerField(Diagnosis& diagnosis, const char* key, const Json& value)
     diagnosis.isFixLossless = true;
 }
 
+/// PEFT then takes a list of its own for the model's type, which leaves out the feed-forward layers of a Llama.
+void checkAbsentTargets(const Factors& factors, const Config& config, Diagnoses& found)
+{
+    const std::vector<std::string> modules = modulesWhere(factors, config, [](const std::string& module) {
+        return module.ends_with("mlp.gate_proj") || module.ends_with("mlp.up_proj") ||
+               module.ends_with("mlp.down_proj");
+    });
+    if (modules.empty() || !config.has("peft_type")) {
+        return;
+    }
+    Diagnosis diagnosis = leftOutBy("target_modules", factors, modules);
+    diagnosis.finding.message = "It has no target_modules. PEFT then adapts only a few modules, for most models q_proj "
+                                "and v_proj, and does not load the others.";
+    std::vector<std::string> all;
+    for (const auto& [module, factor] : factors) {
+        all.push_back(module);
+    }
+    offerField(diagnosis, "target_modules", all);
+    found.push_back(std::move(diagnosis));
+}
+
 } // namespace
 
 void checkTargets(const Factors& factors, const Config& config, Diagnoses& found)
 {
+    if (!config.has("target_modules")) {
+        checkAbsentTargets(factors, config, found);
+        return;
+    }
     const peft::ModuleChoice targets(config, "target_modules");
 
     const std::vector<std::string> modules = modulesWhere(factors, config, [&](const std::string& module) {

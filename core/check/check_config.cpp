@@ -1,6 +1,7 @@
 #include "core/base/json.h"
 #include "core/check/checks.h"
 #include "core/fit/judgement.h"
+#include "core/fit/mlx_layout.h"
 #include "core/formats/container.h"
 #include "core/model/config_keys.h"
 #include "core/model/declared_sizes.h"
@@ -161,6 +162,13 @@ void checkTiedHead(const Checkpoint& checkpoint, const TieCandidates& stored, Di
         finding.remedy = "Rename " + head + " to the embedding's name, such as model.embed_tokens.weight.";
         found.push_back({std::move(finding)});
         offerNameOfEmbedding(checkpoint, head, found.back());
+    } else if (mlx_layout::isDeclared(checkpoint) && checkpoint.find(fmt::format("{}.scales", parentKey(head)))) {
+        Finding finding = tieMismatch(stored);
+        finding.severity = Severity::Warning;
+        finding.message = "It ties the output head to the embedding, and a quantized head is stored too. For most "
+                          "models, mlx-lm refuses its scales.";
+        finding.remedy = "Set tie_word_embeddings to false, so that the loader uses the stored head.";
+        found.push_back({std::move(finding), "Use the stored head…", {setConfigStep("tie_word_embeddings", "false")}});
     } else if (hasEmbedding && !checkpoint.tieOf(head)) {
         Finding finding = tieMismatch(stored);
         finding.severity = Severity::Note;

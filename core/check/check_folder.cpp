@@ -17,6 +17,23 @@
 namespace shardwright::checks {
 namespace {
 
+/// A size in which a processor prepares the input, and which the model has to share.
+struct SharedSize {
+    const char* keyOfClass;
+    const char* processorClass;
+    const char* keyOfProcessor;
+    const char* keyOfModel;
+    const char* unit;
+};
+
+constexpr auto sizesOfProcessors = std::to_array<SharedSize>({
+    {"feature_extractor_type", "WhisperFeatureExtractor", "feature_size", "num_mel_bins", "mel bins"},
+    {"image_processor_type", "Qwen2VLImageProcessor", "patch_size", "vision_config.patch_size",
+     "pixels the side of a patch"},
+    {"image_processor_type", "Qwen2VLImageProcessor", "merge_size", "vision_config.spatial_merge_size",
+     "patches the side of a token"},
+});
+
 bool isModelOfItsFolder(const Checkpoint& checkpoint)
 {
     return hasOwnBytes(checkpoint) && checkpoint.config() && checkpoint.components.empty() &&
@@ -118,26 +135,28 @@ void settingsBeside(const Checkpoint& checkpoint, Diagnoses& found)
     }
 }
 
-void audioFeatures(const Checkpoint& checkpoint, Diagnoses& found)
+void processorSizes(const Checkpoint& checkpoint, Diagnoses& found)
 {
-    const std::optional<std::int64_t> wanted =
-        checkpoint.config() ? checkpoint.config()->integer("num_mel_bins") : std::nullopt;
-    if (!wanted) {
-        return;
-    }
-    const std::optional<Config> extractor = readConfigBeside(checkpoint, "preprocessor_config.json");
-    if (!extractor || extractor->string("feature_extractor_type") != "WhisperFeatureExtractor") {
-        return;
-    }
-    if (const std::int64_t made = extractor->integer("feature_size").value_or(*wanted); made != *wanted) {
-        found.push_back(
-            {{.id = "config-mismatch",
-              .severity = Severity::Warning,
-              .message = fmt::format(
-                  "It makes {} mel bins, and the model takes {}. The model loads, and fails on its first input.", made,
-                  *wanted),
-              .remedy = "Take the processor's files from the model that this one was trained from.",
-              .file = extractor->file()}});
+    const Config* config = checkpoint.config();
+    for (const SharedSize& size : sizesOfProcessors) {
+        const std::optional<std::int64_t> wanted = config ? config->integer(size.keyOfModel) : std::nullopt;
+        if (!wanted) {
+            continue;
+        }
+        const std::optional<Config> processor = readConfigBeside(checkpoint, "preprocessor_config.json");
+        if (!processor || !processor->string(size.keyOfClass).value_or("").starts_with(size.processorClass)) {
+            continue;
+        }
+        if (const std::int64_t made = processor->integer(size.keyOfProcessor).value_or(*wanted); made != *wanted) {
+            found.push_back(
+                {{.id = "config-mismatch",
+                  .severity = Severity::Warning,
+                  .message = fmt::format(
+                      "It makes {} {}, and the model takes {}. The model loads, and fails on its first input.", made,
+                      size.unit, *wanted),
+                  .remedy = "Take the processor's files from the model that this one was trained from.",
+                  .file = processor->file()}});
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 #include "core/check/checks.h"
 #include "core/checkpoint/files_beside.h"
 #include "core/model/sentence_modules.h"
+#include "core/model/token_files.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
 #include "shardwright/open/open.h"
@@ -138,6 +139,26 @@ void checkLongestInput(const Checkpoint& checkpoint, Diagnoses& found)
     }
 }
 
+/// transformers 5 then builds a tokenizer that knows only the special tokens, and does not warn.
+void checkVocabulary(const Checkpoint& checkpoint, Diagnoses& found)
+{
+    const Config* config = checkpoint.config();
+    const auto mayBeVocabulary = [](const std::string& file) {
+        return token_files::isKnown(file) || contains(file, "vocab") || file.ends_with(".model");
+    };
+    const bool hasWordPieces = checkpoint.find("embeddings.word_embeddings.weight") != nullptr;
+    if (!config || !hasWordPieces || config->has("auto_map") ||
+        std::ranges::any_of(filesBeside(checkpoint), mayBeVocabulary)) {
+        return;
+    }
+    found.push_back({{.id = "tokenizer-mismatch",
+                      .severity = Severity::Warning,
+                      .message = "The folder has no vocabulary. With transformers 5, the model loads, and takes every "
+                                 "word for an unknown one.",
+                      .remedy = "Copy tokenizer.json or vocab.txt from the model that this one was trained from.",
+                      .file = sentence_modules::listFile}});
+}
+
 } // namespace
 
 void sentenceModules(const Checkpoint& checkpoint, Diagnoses& found)
@@ -160,6 +181,7 @@ void sentenceModules(const Checkpoint& checkpoint, Diagnoses& found)
 
     if (!modules->empty()) {
         checkLongestInput(checkpoint, found);
+        checkVocabulary(checkpoint, found);
     }
     std::vector<std::string> absent;
     for (const Module& module : *modules) {

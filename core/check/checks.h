@@ -50,7 +50,7 @@ void mlxAdapterConfig(const Checkpoint& checkpoint, Diagnoses& found);
 void weightsName(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict);
 void adapterBeside(const Checkpoint& checkpoint, Diagnoses& found);
 void settingsBeside(const Checkpoint& checkpoint, Diagnoses& found);
-void audioFeatures(const Checkpoint& checkpoint, Diagnoses& found);
+void processorSizes(const Checkpoint& checkpoint, Diagnoses& found);
 
 // check_sentence_modules.cpp
 void sentenceModules(const Checkpoint& checkpoint, Diagnoses& found);
@@ -65,6 +65,9 @@ void configSizes(const Checkpoint& checkpoint, Diagnoses& found);
 void configEncoding(const Checkpoint& checkpoint, Diagnoses& found);
 /// It also takes back a verdict that the model loads.
 void headCounts(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict);
+
+// check_settings.cpp
+void settingValues(const Checkpoint& checkpoint, Diagnoses& found);
 
 // check_model_type.cpp
 void modelType(const Checkpoint& checkpoint, Diagnoses& found);

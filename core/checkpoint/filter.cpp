@@ -140,8 +140,7 @@ FilterTerm parseTerm(std::string_view term)
         return sizeTerm(term, sizeInElements);
     }
 
-    const bool isPattern = term.find_first_of("*{\\") != std::string_view::npos;
-    if (isPattern) {
+    if (TensorFilter::isPattern(term)) {
         return [pattern = Pattern(std::string(term))](const Tensor& tensor) { return pattern.matches(tensor.name); };
     }
     return [text = std::string(term)](const Tensor& tensor) {
@@ -170,6 +169,11 @@ TensorFilter::TensorFilter(std::string_view text)
         term.pop_back(); // The text ended in a comma.
         m_terms.push_back(parseTerm(term));
     }
+}
+
+bool TensorFilter::isPattern(std::string_view term)
+{
+    return term.find_first_of("*{\\") != std::string_view::npos;
 }
 
 bool TensorFilter::accepts(const Tensor& tensor) const

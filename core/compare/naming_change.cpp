@@ -2,11 +2,14 @@
 
 #include "core/edit/gguf_steps.h"
 #include "core/edit/squeeze.h"
+#include "core/edit/typed_fields.h"
 #include "core/llama_cpp/meta_layout.h"
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
 #include "core/model/namings.h"
 #include "shardwright/base/error.h"
+#include "shardwright/base/text.h"
+#include "shardwright/base/units.h"
 #include "shardwright/edit/fuse.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/reshape.h"
@@ -105,6 +108,21 @@ Recipe reshapingSteps(const namings::Place& from, const namings::Place& to)
     return steps;
 }
 
+/// `names` match the first of the old patterns.
+void addReshapes(NamingChange& change, std::span<const std::string> names, const namings::Place& from,
+                 const namings::Place& to)
+{
+    for (const std::string& oldPattern : from.patterns) {
+        const Renamer oldName({from.patterns.front(), oldPattern});
+        for (const std::string& newPattern : to.patterns) {
+            const Renamer newName({from.patterns.front(), newPattern});
+            for (const std::string& name : names) {
+                change.reshapes.emplace_back(oldName(name).value_or(name), newName(name).value_or(name));
+            }
+        }
+    }
+}
+
 /// The steps for the rows that the checkpoint has tensors for. The result is not made yet.
 NamingChange plannedChange(const Checkpoint& checkpoint, const NamingInUse& source, const NamingInUse& target)
 {
@@ -126,6 +144,7 @@ NamingChange plannedChange(const Checkpoint& checkpoint, const NamingInUse& sour
 
         if (from.patterns.size() != to.patterns.size() || from.axes != to.axes) {
             std::ranges::copy(reshapingSteps(from, to), std::back_inserter(change.fix.steps));
+            addReshapes(change, names, from, to);
             continue;
         }
         const Renamer renamer(rules.emplace_back(from.patterns.front(), to.patterns.front()));
@@ -201,14 +220,28 @@ void describe(NamingChange& change, std::string_view model, std::string_view fro
     fix.title = fmt::format("Convert {} for {}", model, to);
     fix.reason = "Both libraries' names for it are known, and every layer gets the keys that are wanted.";
     fix.reason += fix.confidence == Confidence::Sure ? " Their shapes agree." : " Shapes are unknown.";
+    std::vector<std::string> ops;
     for (const StepPtr& step : fix.steps) {
-        fix.evidence.push_back(step->describe());
+        const std::string& op = typedFieldsOf(*step).first->op;
+        if (std::ranges::count(ops, op) == 0) {
+            ops.push_back(op);
+        }
     }
+    fix.evidence = {fmt::format("{}: {}", countOf(fix.steps.size(), "step"), join(ops, ", "))};
     for (InferredRule& inferred : change.rules) {
         inferred.title = fix.title;
         inferred.reason = fix.reason;
         inferred.confidence = fix.confidence.value_or(Confidence::Likely);
     }
+}
+
+std::string noteFor(const namings::Model& model, const Checkpoint& checkpoint)
+{
+    if (!checkpoint.config()) {
+        return model.note;
+    }
+    return std::string(trimmed(model.note + " The class in config.json will no longer load the result, and you will be "
+                                            "warned of that."));
 }
 
 /// Makes the result of the planned steps. Nothing unless that is what is wanted.
@@ -265,7 +298,7 @@ std::optional<NamingChange> findNamingChange(const CheckpointPtr& checkpoint, st
             }
             for (const NamingInUse& target : targets) {
                 if (auto change = tried(plannedChange(*checkpoint, source, target), checkpoint, wanted, monitor)) {
-                    change->note = model.note;
+                    change->note = noteFor(model, *checkpoint);
                     describe(*change, model.name, source.naming->library, target.naming->library);
                     return change;
                 }

@@ -15,6 +15,8 @@ struct NamingChange {
     std::vector<InferredRule> rules;
     /// The old and the new name of each tensor that the rules match.
     std::vector<std::pair<std::string, std::string>> renames;
+    /// The same for the other tensors that change. One that is cut or joined has a pair for each part.
+    std::vector<std::pair<std::string, std::string>> reshapes;
     CheckpointPtr result;
 };
 

@@ -238,7 +238,8 @@ const StepType& graftType()
                  .kind = FieldKind::Patterns,
                  .isRequired = true,
                  .example = "lm_head.weight  vision_tower.**",
-                 .takesSelection = true},
+                 .takesSelection = true,
+                 .needsPatterns = true},
             },
         .make = makeGraft,
     };

@@ -52,6 +52,12 @@ struct Field {
     std::string replacedBy;
     /// For a text with several spellings, gives the one to store. Throws if it is none of them.
     std::string (*canonical)(const std::string& text) = nullptr;
+    /// Its patterns are no plain choice among the open checkpoint's tensors: they are for another checkpoint, their
+    /// order counts, or their wildcards make new names.
+    bool needsPatterns = false;
+
+    /// Whether a dialog takes a filter in place of its patterns.
+    bool takesFilter() const { return kind == FieldKind::Patterns && !needsPatterns; }
 };
 
 std::vector<Field::Choice> choicesOf(std::span<const std::string> values);

@@ -3,7 +3,9 @@
 #include "core/edit/step_fields.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
+#include "shardwright/checkpoint/filter.h"
 #include "shardwright/edit/set_values.h"
+#include "shardwright/keys/key_tree.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -182,6 +184,27 @@ std::string joinPatterns(std::span<const std::string> patterns)
         RE2::GlobalReplace(&pattern, " ", R"(\\ )");
     }
     return join(escaped, "  ");
+}
+
+std::optional<std::vector<std::string>> patternsOfFilter(std::string_view text, const Checkpoint& checkpoint)
+{
+    const auto isPatternOrName = [&](const std::string& word) {
+        return checkpoint.find(word) || (!word.starts_with('-') && TensorFilter::isPattern(word));
+    };
+    if (checkpoint.find(trimmed(text)) || std::ranges::all_of(splitPatterns(text), isPatternOrName)) {
+        return std::nullopt;
+    }
+    const TensorFilter filter(text);
+    std::vector<std::string_view> names;
+    for (const TensorPtr& tensor : checkpoint.tensors) {
+        if (filter.accepts(*tensor)) {
+            names.emplace_back(tensor->name);
+        }
+    }
+    if (names.empty()) {
+        return std::nullopt;
+    }
+    return foldKeys(names);
 }
 
 std::string typedAsJson(std::string_view text)

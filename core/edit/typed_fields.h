@@ -18,4 +18,8 @@ std::pair<const StepType*, TypedFields> typedFieldsOf(const Step& step);
 std::vector<std::string> splitPatterns(std::string_view text);
 std::string joinPatterns(std::span<const std::string> patterns);
 
+/// If the text is a filter and not a list of patterns and names, the patterns for the tensors that it accepts. Nothing
+/// if it accepts none. Throws if a term is malformed.
+std::optional<std::vector<std::string>> patternsOfFilter(std::string_view text, const Checkpoint& checkpoint);
+
 } // namespace shardwright

@@ -55,6 +55,7 @@ void findNesting(Leftovers& left);
 void findCopiesOfModel(Leftovers& left);
 void findComputedWeights(Leftovers& left);
 void findLoneAdapter(Leftovers& left);
+void findIdleTargets(Leftovers& left);
 void findEarlyLora(Leftovers& left);
 void findEmptyShards(Leftovers& left);
 void findQuantizationMismatch(Leftovers& left);

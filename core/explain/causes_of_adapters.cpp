@@ -1,11 +1,15 @@
 #include "core/explain/causes.h"
 #include "core/model/adapter_keys.h"
 #include "core/model/key_roles.h"
+#include "core/model/peft.h"
+#include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
+#include "shardwright/keys/key.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 namespace shardwright::logs {
 namespace {
@@ -85,6 +89,34 @@ void findEarlyLora(Leftovers& left)
     addEvidence(cause,
                 takeIf(left.mismatches, [](const ShapeMismatch& each) { return roles::isAdapterPart(each.key); }));
     left.causes.push_back(std::move(cause));
+}
+
+void findIdleTargets(Leftovers& left)
+{
+    const Sides& sides = left.sides;
+    if (!sides.checkpoint || !sides.checkpoint->config(peft::configFile) || !left.extra.empty() ||
+        !left.mismatches.empty() || left.absent.empty() || !std::ranges::all_of(left.absent, roles::isAdapterPart)) {
+        return;
+    }
+    const auto kindOfModule = [](const std::string& key) { return std::string(lastSegment(peft::baseModuleOf(key))); };
+    std::set<std::string> idle;
+    std::ranges::transform(left.absent, std::inserter(idle, idle.end()), kindOfModule);
+
+    // The file's own factors have to be sound, and for other kinds of module.
+    const std::vector<TensorPtr>& tensors = sides.checkpoint->tensors;
+    const auto isOtherFactor = [&](const TensorPtr& tensor) {
+        return peft::isOwnKey(tensor->name) && !idle.contains(kindOfModule(tensor->name));
+    };
+    if (!std::ranges::all_of(tensors, isOtherFactor)) {
+        return;
+    }
+    const std::vector<std::string> names(idle.begin(), idle.end());
+    accountForAllNames(
+        left,
+        {.id = cause_ids::configMismatch,
+         .message = fmt::format("The model is adapted at {}, for which the file has no weights.", listSome(names)),
+         .remedy = "Those modules stay as in the base model. If they were not trained, that is right, and you "
+                   "can take them out of target_modules. If they were, the save left them out."});
 }
 
 void findLoneAdapter(Leftovers& left)

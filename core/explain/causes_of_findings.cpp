@@ -60,6 +60,7 @@ constexpr auto findingsAsCauses = std::to_array<FindingAsCause>({
     {"unexpected-tensor",
      cause_ids::differentArchitecture,
      {cause_ids::configMismatch, cause_ids::renamed, cause_ids::differentArchitecture}},
+    {"bad-setting", cause_ids::configMismatch},
     {"tokenizer-mismatch", cause_ids::tokenizerMismatch},
     {"template-mismatch", cause_ids::tokenizerMismatch},
     {"stop-token", cause_ids::configMismatch},

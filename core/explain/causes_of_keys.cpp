@@ -172,7 +172,12 @@ void findNesting(Leftovers& left)
             return;
         }
     }
-    const auto others = takeIf(left.extra, [&](const std::string& key) { return isBesideModel(key, containers); });
+    const auto others = takeIf(left.extra, [&](const std::string& key) {
+        // A key that a renaming took out of the dictionary was inside the model.
+        const bool wasRenamed = left.sides.checkpoint && !left.sides.checkpoint->find(left.sides.scope + key);
+        const bool wasInModel = wasRenamed && !containers.empty() && !contains(key, ".");
+        return !wasInModel && isBesideModel(key, containers);
+    });
 
     Cause cause{.id = cause_ids::nested};
     if (containers.empty()) {

@@ -13,13 +13,15 @@
 namespace shardwright::logs {
 namespace {
 
-constexpr std::array searchesForCauses{
-    findNesting,      findCopiesOfModel,     findAbsentAverage, findComputedWeights,
-    findLoneAdapter,  findEarlyLora,         findEmptyShards,   findQuantizationMismatch,
-    findFusions,      findOtherAxisOrder,    findUnitAxes,      findResizedVocabulary,
-    findRecordedTies, findTiedHead,          findStaleBuffers,  findStoredTiedHead,
-    findSecondNames,  findRunningStatistics, findFoldedNorms,   findWeightsOfLoss,
-    findOtherHead,    findSpareParts,        findSameOrder,     findOtherArchitecture};
+constexpr std::array searchesForCauses{findNesting,           findCopiesOfModel,  findAbsentAverage,
+                                       findComputedWeights,   findLoneAdapter,    findIdleTargets,
+                                       findEarlyLora,         findEmptyShards,    findQuantizationMismatch,
+                                       findFusions,           findOtherAxisOrder, findUnitAxes,
+                                       findResizedVocabulary, findRecordedTies,   findTiedHead,
+                                       findStaleBuffers,      findStoredTiedHead, findSecondNames,
+                                       findRunningStatistics, findFoldedNorms,    findWeightsOfLoss,
+                                       findOtherHead,         findSpareParts,     findSameOrder,
+                                       findOtherArchitecture};
 
 /// The names that the model would take, as far as the log shows them. It points into the sides.
 class ModelPlaces {

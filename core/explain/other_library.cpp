@@ -70,6 +70,7 @@ bool explainOtherLibrary(Explanation& answer, const Sides& sides, const Monitor&
                 .message = change->summary,
                 .remedy = std::string(trimmed("Save a converted copy. " + change->note)),
                 .fixes = {change->fix}};
+    addPairs(cause, change->reshapes);
     addPairs(cause, change->renames);
     answer.causes.push_back(std::move(cause));
     answer.rules = std::move(change->rules);

@@ -198,8 +198,9 @@ std::optional<Cause> findQuantizedTiedHead(const LoaderLog& log, const Checkpoin
         const std::string_view module = roles::quantizedModule(key);
         return !module.empty() && isOutputHead(roles::weightOf(module)) && checkpoint.find(key);
     };
-    if (!config || config->boolean("tie_word_embeddings") != true || !log.missing.keys.empty() || refused.empty() ||
-        !std::ranges::all_of(refused, isPartOfHead)) {
+    // mlx-lm ties the head of a Llama whose config does not say.
+    const bool isTied = config && config->boolean("tie_word_embeddings").value_or(log.loader.name == mlxLoaderName);
+    if (!isTied || !log.missing.keys.empty() || refused.empty() || !std::ranges::all_of(refused, isPartOfHead)) {
         return std::nullopt;
     }
     Cause cause{.id = cause_ids::tied,

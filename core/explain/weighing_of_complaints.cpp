@@ -27,8 +27,8 @@ const Suspect* suspectBehind(const Deliberation& state, const Symptom& symptom)
 {
     for (const std::string& sought : symptom.findings) {
         for (const Suspect& suspect : state.suspects) {
-            // A note matters only to the loaders that it is about.
-            const bool counts = suspect.isFault || suspect.cause.id == symptom.usual.id;
+            // A note matters only to the loaders that it is about. A bad setting is sought only where it does.
+            const bool counts = suspect.isFault || suspect.cause.id == symptom.usual.id || suspect.is("bad-setting");
             if (counts && suspect.is(sought)) {
                 return &suspect;
             }

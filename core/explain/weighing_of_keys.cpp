@@ -210,7 +210,7 @@ std::optional<Cause> causeInPlaceOfKeys(const Deliberation& state)
         return ofBiases;
     }
     if (std::optional<Cause> ofHead = findQuantizedTiedHead(state.answer.log, *state.checkpoint);
-        ofHead && !state.hasFault()) {
+        ofHead && state.examination.verdict.answer != Verdict::Answer::WillNotLoad) {
         return ofHead;
     }
     const bool isOfTransformers = state.answer.log.loader.name == transformersLoaderName;

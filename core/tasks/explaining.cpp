@@ -6,6 +6,8 @@
 #include "shardwright/open/open.h"
 #include "shardwright/storage/storage.h"
 
+#include <algorithm>
+
 namespace shardwright {
 
 CheckpointPtr openEvenIfBroken(const Path& path, const Monitor& monitor)
@@ -34,6 +36,21 @@ CheckpointPtr openEvenIfBroken(const Path& path, const Monitor& monitor)
                        .folder = kind == PathKind::Folder ? origin : origin.parent_path(),
                        .findings = {finding}});
     }
+}
+
+std::vector<std::string> fixesLeftToChoose(const Explanation& answer)
+{
+    const Recipe recipe = answer.recipe();
+    const auto isInRecipe = [&](const StepPtr& step) { return std::ranges::count(recipe, step) > 0; };
+    std::vector<std::string> titles;
+    for (const Cause& cause : answer.causes) {
+        for (const Suggestion& fix : cause.fixes) {
+            if (!std::ranges::all_of(fix.steps, isInRecipe)) {
+                titles.push_back(fix.title);
+            }
+        }
+    }
+    return titles;
 }
 
 } // namespace shardwright

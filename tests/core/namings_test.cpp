@@ -1,6 +1,10 @@
 #include "core/compare/naming_change.h"
+#include "core/edit/gguf_steps.h"
 #include "core/model/namings.h"
+#include "core/tasks/explaining.h"
+#include "shardwright/open/open.h"
 #include "support/explaining.h"
+#include "support/ranks.h"
 #include "support/stored.h"
 
 #include <fmt/format.h>
@@ -112,6 +116,7 @@ private Q_SLOTS:
         QCOMPARE(answer.causes.size(), 1U);
         QVERIFY(contains(cardOf(answer), "[renamed] This is ViT with the names of timm"));
         QVERIFY(contains(cardOf(answer), "epsilon"));
+        QVERIFY(contains(cardOf(answer), "encoder.layer.0.attention.attention.key.weight"));
         QCOMPARE(answer.causes.front().fixes.at(0).confidence, Confidence::Likely);
         QCOMPARE(shapesOf(applyRecipe(answer.recipe(), checkpointOf(timmVit("module."))).checkpoint),
                  transformersVit());
@@ -158,6 +163,33 @@ private Q_SLOTS:
         QVERIFY(contains(answer.causes.back().message, "also has decoder"));
         QCOMPARE(shapesOf(applyRecipe(answer.causes.back().fixes.at(0).steps, file).checkpoint), timmVit());
         QVERIFY(applyRecipe(answer.recipe(), file).checkpoint->find("decoder.0.weight"));
+        QCOMPARE(fixesLeftToChoose(answer), Names{"Leave out 1 tensor"});
+    }
+
+    void aSpareTokenInsideTheModelIsNoEntryBesideIt()
+    {
+        Shapes inFile = timmVit("model.");
+        inFile["model.mask_token"] = {4};
+        auto file = std::make_shared<Checkpoint>(*checkpointOf(inFile));
+        file->sections = {"model"};
+        QVERIFY(fixed(logOf(timmVit(), {{"model", {}}}), file)->find("mask_token"));
+    }
+
+    void metasLlamaIsConvertedAndNotRenamed()
+    {
+        const Scratch scratch;
+        Shapes inFile;
+        for (const auto& [name, array] : metaLlama()) {
+            inFile[name] = array.shape;
+        }
+        writeFile(scratch / "meta/consolidated.safetensors", safetensorsOf(inFile));
+        writeFile(scratch / "meta/params.json", metaParams);
+        const CheckpointPtr file = openCheckpoint(scratch / "meta");
+        const Recipe conversion{toTransformersStep()};
+        const CheckpointPtr wanted = applyRecipe(conversion, file).checkpoint;
+
+        QCOMPARE(recipeJson(explained(logOf(shapesOf(wanted), inFile), file).recipe()), recipeJson(conversion));
+        QCOMPARE(recipeJson(fixesIn(suggestFor(diffCheckpoints(file, wanted)))), recipeJson(conversion));
     }
 
     void aSecondNameOfTheEmbeddingIsDropped()

@@ -101,7 +101,7 @@ private Q_SLOTS:
         Shapes more = factorsOf("m.layers.1.q_proj", 4);
         more.merge(factorsOf("lm_head", 4));
 
-        const std::vector<Diagnosis> found = checkHealth(*adapterWith(settings, more));
+        const std::vector<Diagnosis> found = checkHealth(*adapterWith("'r': 4, " + settings, more));
         QCOMPARE(found.size(), blamed.empty() ? 0U : 1U);
         if (!found.empty()) {
             VERIFY_CONTAINS(found.front().finding.message, "Its " + blamed + " leaves out");
@@ -110,8 +110,8 @@ private Q_SLOTS:
 
     void layersAreTakenFromTheTensors()
     {
-        const CheckpointPtr adapter =
-            adapterWith("'target_modules': ['q_proj'], 'layers_to_transform': [0]", factorsOf("m.layers.3.q_proj", 4));
+        const CheckpointPtr adapter = adapterWith("'r': 4, 'target_modules': ['q_proj'], 'layers_to_transform': [0]",
+                                                  factorsOf("m.layers.3.q_proj", 4));
         QCOMPARE(mendedConfigOf(adapter).json("layers_to_transform"), "[0,3]");
     }
 
@@ -141,14 +141,15 @@ private Q_SLOTS:
     void targetsAreTakenFromTheTensors()
     {
         const Shapes values = factorsOf("l.v_proj", 4);
-        QCOMPARE(mendedConfigOf(adapterWith("'target_modules': ['q_proj', 'dense']", values)).strings("target_modules"),
+        QCOMPARE(mendedConfigOf(adapterWith("'r': 4, 'target_modules': ['q_proj', 'dense']", values))
+                     .strings("target_modules"),
                  (Names{"q_proj", "l.v_proj"}));
-        QVERIFY(checkHealth(*adapterWith("'target_modules': ['q_proj', 'l.v_proj', 'dense']", values)).empty());
-        QVERIFY(checkHealth(*adapterWith("'target_modules': '.*_proj'", values)).empty());
+        QVERIFY(checkHealth(*adapterWith("'r': 4, 'target_modules': ['q_proj', 'l.v_proj', 'dense']", values)).empty());
+        QVERIFY(checkHealth(*adapterWith("'r': 4, 'target_modules': '.*_proj'", values)).empty());
 
         const Shapes wrapped = factorsOf("l._fsdp_wrapped_module.v_proj", 4);
         const std::vector<Diagnosis> found =
-            checkHealth(*adapterWith("'target_modules': ['q_proj', 'l.v_proj']", wrapped));
+            checkHealth(*adapterWith("'r': 4, 'target_modules': ['q_proj', 'l.v_proj']", wrapped));
         QCOMPARE(found.size(), 1U);
         QCOMPARE(found.front().finding.id, std::string("wrapper-prefix"));
     }
@@ -166,7 +167,7 @@ private Q_SLOTS:
 
     void aLoraThatIsCalledADoraIsFound()
     {
-        QCOMPARE(mendedConfigOf(adapterWith("'use_dora': true", {})).boolean("use_dora"), std::optional(false));
+        QCOMPARE(mendedConfigOf(adapterWith("'r': 4, 'use_dora': true", {})).boolean("use_dora"), std::optional(false));
     }
 
     void theLengthOfAPromptIsTakenFromItsRows()

@@ -250,7 +250,7 @@ private Q_SLOTS:
     {
         Driver user;
         user.open({writeModel(user.scratch() / "m", llamaShapes())});
-        for (const auto& [button, action] : {std::pair("openMenu", "openHub"), std::pair("moreMenu", "fuse")}) {
+        for (const auto& [button, action] : {std::pair("openMenu", "openHub"), std::pair("moreMenu", "cast")}) {
             QVERIFY(
                 user.find<QPushButton>(button)->menu()->actions().contains(user.window().findChild<QAction*>(action)));
         }

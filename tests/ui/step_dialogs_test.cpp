@@ -45,9 +45,25 @@ private Q_SLOTS:
             user.click("cancel");
         }
         QVERIFY(user.document().steps().empty());
-        user.trigger("resize");
+        user.trigger("tie");
         user.type("match", "q_proj");
         VERIFY_CONTAINS(user.textIn("status"), "**.q_proj.**");
+    }
+
+    void aFieldThatSelectsTensorsTakesAFilter()
+    {
+        Driver user;
+        openArrays(user, {{"fc.weight", {{2}, {1, 2}}},
+                          {"head.fc.weight", {{2}, {1, 2}}},
+                          {"head.fc.bias", {{1}, {1}}},
+                          {"norm.weight", {{1}, {1}}}});
+        const CheckpointPtr cast = apply(user, "cast", {{"match", "head params>1"}});
+        QVERIFY(cast->find("head.fc.weight")->dtype != cast->find("fc.weight")->dtype);
+        QVERIFY(cast->find("head.fc.bias")->dtype == cast->find("fc.weight")->dtype);
+
+        QCOMPARE(namesOf(*apply(user, "drop", {{"patterns", "fc.weight"}})),
+                 (Names{"head.fc.bias", "head.fc.weight", "norm.weight"}));
+        QCOMPARE(namesOf(*apply(user, "keep", {{"patterns", "weight -norm"}})), Names{"head.fc.weight"});
     }
 
     void tieAndUntie()

@@ -7,6 +7,8 @@
 #include <QShortcut>
 #include <QTextCursor>
 
+#include <algorithm>
+
 namespace shardwright::ui {
 
 DropDialog::DropDialog(DocumentPtr document, Matches matches, const std::vector<std::string>& patterns, QWidget* parent)
@@ -17,7 +19,8 @@ DropDialog::DropDialog(DocumentPtr document, Matches matches, const std::vector<
     m_patterns->setProperty("role", "input");
     m_patterns->setFont(monoFont());
     m_patterns->setTabChangesFocus(true);
-    m_patterns->setPlaceholderText(tr("One pattern a line, such as **.rotary_emb.inv_freq"));
+    m_patterns->setPlaceholderText(
+        tr("One pattern or filter a line, such as **.rotary_emb.inv_freq or vision size>1MB"));
     m_patterns->setFixedHeight(m_patterns->fontMetrics().height() * 4 + 22);
     m_patterns->moveCursor(QTextCursor::End);
     form().addRow(matches == Matches::AreKept ? tr("&Keep") : tr("&Drop"), m_patterns);
@@ -33,7 +36,8 @@ Recipe DropDialog::typedSteps() const
 {
     std::vector<std::string> typed;
     for (const QString& line : m_patterns->toPlainText().split('\n', Qt::SkipEmptyParts)) {
-        typed.push_back(line.toStdString());
+        const std::string text = line.toStdString();
+        std::ranges::copy(patternsOfTypedFilter(text).value_or(std::vector{text}), std::back_inserter(typed));
     }
     if (typed.empty()) {
         return {};

@@ -1,5 +1,6 @@
 #include "ui/dialogs/edit_dialog.h"
 
+#include "core/edit/typed_fields.h"
 #include "shardwright/base/units.h"
 #include "ui/dialogs/step_place.h"
 #include "ui/widgets/common/cell_delegate.h"
@@ -122,6 +123,14 @@ void EditDialog::setReplaced(StepPtr step)
     setWindowTitle(tr("Edit the step: %1").arg(shown(m_replaced->describe())));
     m_apply->setText(tr("Change the step"));
     startPreview();
+}
+
+std::optional<std::vector<std::string>> EditDialog::patternsOfTypedFilter(std::string_view text) const
+{
+    if (m_replaced) {
+        return std::nullopt;
+    }
+    return patternsOfFilter(text, *m_document->current());
 }
 
 void EditDialog::addRemark(const QString& text)

@@ -34,6 +34,8 @@ protected:
     QFormLayout& form() { return *m_form; }
     /// For steps that change no tensor.
     void hideTensors();
+    /// As `patternsOfFilter`. A step that is being edited has patterns, for tensors that may since have gone.
+    std::optional<std::vector<std::string>> patternsOfTypedFilter(std::string_view text) const;
     /// Why there are no steps yet, which is shown beside the disabled Apply.
     virtual QString whatIsMissing() const { return {}; }
 

@@ -73,7 +73,9 @@ QWidget* FieldEditor::makeLine(const Field& field)
     if (field.kind != FieldKind::Path) {
         m_line->setFont(monoFont());
     }
-    if (field.kind == FieldKind::Patterns || field.kind == FieldKind::Names) {
+    if (field.takesFilter()) {
+        m_line->setToolTip(tr("Patterns with spaces between them, or a filter such as mlp size>1MB"));
+    } else if (field.kind == FieldKind::Patterns || field.kind == FieldKind::Names) {
         m_line->setToolTip(tr("One pattern, or several with spaces between them"));
     }
     connect(m_line, &QLineEdit::textChanged, this, &FieldEditor::edited);

@@ -250,7 +250,6 @@ QLayout* QuantizeDialog::makeQuestions(const std::vector<std::string>& patterns)
     form->addRow(tr("To run in"), makeDestinations());
     QFrame* card = makeCard();
     makeColumn(card, {}, 0)->addWidget(m_schemeTable);
-    card->setFixedHeight(fontMetrics().height() * 11);
     form->addRow(card);
     connect(m_schemeTable, &SchemeTable::picked, m_scheme, &QComboBox::setCurrentText);
     auto* label = new QLabel(tr("&Scheme"));
@@ -296,10 +295,13 @@ void QuantizeDialog::refresh()
         return;
     }
 
-    const QuantizeOptions options{m_scheme->currentText().toStdString(), splitPatterns(m_match->text().toStdString()),
-                                  splitPatterns(m_skip->text().toStdString()), m_group->currentData().toULongLong()};
+    const QuantizeOptions chosen{m_scheme->currentText().toStdString(), {}, {}, m_group->currentData().toULongLong()};
     m_job.start(
-        [checkpoint = input(), options, exceptions = m_exceptions, edited = m_edited](const Monitor& monitor) {
+        [checkpoint = input(), chosen, match = m_match->text().toStdString(), skip = m_skip->text().toStdString(),
+         exceptions = m_exceptions, edited = m_edited](const Monitor& monitor) {
+            QuantizeOptions options = chosen;
+            options.match = patternsOfFilter(match, *checkpoint).value_or(splitPatterns(match));
+            options.skip = patternsOfFilter(skip, *checkpoint).value_or(splitPatterns(skip));
             const auto plan = withExceptions(planQuantizing(*checkpoint, options), exceptions);
             QuantizePreview preview = previewQuantizing(checkpoint, plan, monitor);
             if (edited.step && typedFieldsOf(*edited.step).second.contains("optional")) {

@@ -7,6 +7,7 @@
 #include "ui/widgets/common/data_view.h"
 #include "ui/widgets/common/parts.h"
 
+#include <QHeaderView>
 #include <QScopedValueRollback>
 #include <QVBoxLayout>
 
@@ -109,6 +110,13 @@ void SchemeTable::showRows()
         return schemeCell(rows[row], static_cast<SchemeColumn>(column), bytesNow);
     });
     setChosen(m_chosen);
+
+    // One height for all destinations, so that the fields below stay in place, and no row is cut through.
+    constexpr int rowsInSight = 7;
+    if (!rows.empty()) {
+        m_view->setFixedHeight(m_view->header()->sizeHint().height() + rowsInSight * m_view->sizeHintForRow(0) +
+                               2 * m_view->frameWidth());
+    }
 }
 
 } // namespace shardwright::ui

@@ -117,6 +117,13 @@ void StepForm::refresh()
         typed[key] = editor->text();
     }
     preview([&] {
+        for (const Field& field : m_type.fields) {
+            if (field.takesFilter() && typed.contains(field.key)) {
+                if (const auto patterns = patternsOfTypedFilter(typed[field.key])) {
+                    typed[field.key] = joinPatterns(*patterns);
+                }
+            }
+        }
         const StepPtr step = stepFrom(typed);
         return step ? Recipe{step} : Recipe();
     });

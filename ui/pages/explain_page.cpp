@@ -3,6 +3,7 @@
 #include "core/checkpoint/files_beside.h"
 #include "core/edit/step_type.h"
 #include "core/storage/storages.h"
+#include "core/tasks/explaining.h"
 #include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
 #include "shardwright/formats/file_names.h"
@@ -348,6 +349,10 @@ QWidget* ExplainPage::makeHeadline()
     QStringList lines{shown(describeLog(m_answer->log)), shown(m_answer->file)};
     if (!m_answer->isAboutOtherCheckpoint) {
         lines += shownEach(m_answer->notes);
+    }
+    if (const QStringList choices = shownEach(fixesLeftToChoose(*m_answer));
+        !choices.isEmpty() && !m_answer->recipe().empty()) {
+        lines.append(tr("A further step below is yours to decide on: %1.").arg(choices.join("; ")));
     }
     lines.removeAll(QString(""));
     if (lines.isEmpty() && documents().empty()) {

@@ -211,6 +211,8 @@ void MainMenus::addEditMenu()
             groupMenu = menu;
             if (group == StepGroup::Adapters) {
                 groupMenu = menu->addMenu(tr("&LoRA"));
+            } else if (group == StepGroup::Shapes) {
+                groupMenu = menu->addMenu(tr("&Shapes"));
             } else {
                 menu->addSeparator();
             }

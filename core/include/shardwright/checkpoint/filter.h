@@ -17,6 +17,9 @@ public:
 
     bool accepts(const Tensor& tensor) const;
 
+    /// Whether the term has to match a whole name, and is no text to look for.
+    static bool isPattern(std::string_view term);
+
 private:
     std::vector<std::function<bool(const Tensor&)>> m_terms;
 };

@@ -1,0 +1,163 @@
+#include "shardwright/analysis/health.h"
+#include "shardwright/open/open.h"
+#include "support/explaining.h"
+#include "support/stored.h"
+
+#include <fmt/format.h>
+
+namespace shardwright::test {
+
+/// Configs that were edited by hand, and folders that lack a file.
+class BadSettingsTest : public QObject {
+    Q_OBJECT
+
+    /// Each finding other than a note, with its id in front.
+    static std::string faultsOf(const CheckpointPtr& checkpoint)
+    {
+        std::string faults;
+        for (const Diagnosis& diagnosis : checkHealth(*checkpoint)) {
+            if (diagnosis.finding.severity != Severity::Note) {
+                faults += fmt::format("[{}] {}\n", diagnosis.finding.id, diagnosis.finding.message);
+            }
+        }
+        return faults;
+    }
+
+    static CheckpointPtr mended(const CheckpointPtr& checkpoint)
+    {
+        return applyRecipe(losslessFixes(checkpoint, checkHealth(*checkpoint)), checkpoint).checkpoint;
+    }
+
+    static CheckpointPtr llamaWith(const std::string& key, const std::string& value)
+    {
+        return checkpointOf(llamaShapes(), Config("config.json", llamaConfig()).with(key, value).bytes());
+    }
+
+    CheckpointPtr adapterWith(const std::string& settings)
+    {
+        const Path folder = m_scratch / QTest::currentTestFunction();
+        const std::string module = "base_model.model.model.layers.0.mlp.up_proj";
+        writeFile(folder / "adapter_model.safetensors",
+                  safetensorsOf({{module + ".lora_A.weight", {2, 8}}, {module + ".lora_B.weight", {8, 2}}}));
+        writeFile(folder / "adapter_config.json", withDoubleQuotes("{'peft_type': 'LORA', " + settings + "}"));
+        return openCheckpoint(folder);
+    }
+
+    Scratch m_scratch;
+
+private Q_SLOTS:
+    void aValueOfTheWrongTypeIsCorrected_data()
+    {
+        QTest::addColumn<QString>("key");
+        QTest::addColumn<QString>("written");
+        QTest::addColumn<QString>("meant");
+        QTest::newRow("number as text") << "rope_theta" << R"("500.5")" << "500.5";
+        QTest::newRow("Python's False") << "use_cache" << R"("False")" << "false";
+        QTest::newRow("count as float") << "max_position_embeddings" << "4096.0" << "4096";
+        QTest::newRow("short dtype") << "torch_dtype" << R"("fp32")" << R"("float32")";
+        QTest::newRow("dtype as printed") << "dtype" << R"("torch.float32")" << R"("float32")";
+        QTest::newRow("no type") << "model_type" << "null" << R"("llama")";
+    }
+
+    void aValueOfTheWrongTypeIsCorrected()
+    {
+        QFETCH(const QString, key);
+        QFETCH(const QString, written);
+        QFETCH(const QString, meant);
+        QCOMPARE(faultsOf(llamaWith(key.toStdString(), meant.toStdString())), "");
+        const CheckpointPtr broken = llamaWith(key.toStdString(), written.toStdString());
+        VERIFY_CONTAINS(faultsOf(broken), "[bad-setting]");
+        QCOMPARE(mended(broken)->config()->json(key.toStdString()), meant.toStdString());
+    }
+
+    void aWordForANumberHasNoFix()
+    {
+        const CheckpointPtr broken = llamaWith("rope_theta", R"("large")");
+        VERIFY_CONTAINS(faultsOf(broken), "[bad-setting] Its rope_theta");
+        QVERIFY(losslessFixes(broken, checkHealth(*broken)).empty());
+    }
+
+    void rotaryScalingNeedsItsValues()
+    {
+        QCOMPARE(faultsOf(llamaWith("rope_scaling", R"({"type": "linear", "factor": 2.0})")), "");
+        const CheckpointPtr broken = llamaWith("rope_scaling", R"({"rope_type": "llama3", "factor": 8.0})");
+        VERIFY_CONTAINS(faultsOf(broken), "lacks low_freq_factor and high_freq_factor");
+        VERIFY_CONTAINS(cardOf(explained("KeyError: 'low_freq_factor'", broken)), "[config-mismatch] config.json");
+    }
+
+    void valuesHaveToAgree()
+    {
+        const auto faultsWith = [](const std::string& settings) {
+            return faultsOf(checkpointOf({{"weight", {2}}}, withDoubleQuotes("{'model_type': " + settings + "}")));
+        };
+        VERIFY_CONTAINS(faultsWith("'mixtral', 'num_local_experts': 2, 'num_experts_per_tok': 3"), "only 2 experts");
+        VERIFY_CONTAINS(faultsWith("'mamba2', 'hidden_size': 8, 'expand': 2, 'num_heads': 4, 'head_dim': 8"), "is 32");
+        VERIFY_CONTAINS(faultsWith("'wav2vec2', 'conv_dim': [4, 4], 'conv_kernel': [3]"), "conv_kernel lists 1");
+    }
+
+    void aModelWithItsOwnCodeIsLeftAlone()
+    {
+        const Config config =
+            llamaWith("use_cache", R"("false")")->config()->with("auto_map", R"({"AutoConfig": "a.B"})");
+        QVERIFY(!contains(faultsOf(checkpointOf(llamaShapes(), config.bytes())), "bad-setting"));
+    }
+
+    void anAdapterTakesTheDefaultsOfPeft()
+    {
+        QCOMPARE(faultsOf(adapterWith("'r': 2, 'target_modules': ['up_proj']")), "");
+        VERIFY_CONTAINS(faultsOf(adapterWith("'target_modules': ['up_proj']")), "It has no r, so PEFT takes 8");
+        const CheckpointPtr broken = adapterWith("'r': 2, 'task_type': 'causal_lm'");
+        VERIFY_CONTAINS(faultsOf(broken), "It has no target_modules");
+        VERIFY_CONTAINS(faultsOf(broken), "only in capitals");
+        QCOMPARE(faultsOf(mended(broken)), "");
+    }
+
+    void targetsWithoutWeightsAreNoOtherArchitecture()
+    {
+        const std::string log = "UserWarning: Found missing adapter keys while loading the checkpoint: "
+                                "['base_model.model.model.layers.0.self_attn.q_proj.lora_A.default.weight']";
+        VERIFY_CONTAINS(cardOf(explained(log, adapterWith("'r': 2, 'target_modules': ['up_proj', 'q_proj']"))),
+                        "[config-mismatch] The model is adapted at q_proj");
+    }
+
+    void aProcessorHasToCutTheModelsPatches()
+    {
+        const Path folder = m_scratch / "vision";
+        writeFile(folder / "model.safetensors", safetensorsOf({{"weight", {2}}}));
+        writeFile(folder / "config.json", R"({"vision_config": {"patch_size": 14, "spatial_merge_size": 2}})");
+        writeFile(folder / "preprocessor_config.json",
+                  R"({"image_processor_type": "Qwen2VLImageProcessorFast", "patch_size": 16, "merge_size": 2})");
+        const std::string faults = faultsOf(openCheckpoint(folder));
+        VERIFY_CONTAINS(faults, "and the model takes 14");
+        QCOMPARE(std::ranges::count(faults, '\n'), 1);
+    }
+
+    void samplingAtZeroIsTheConfigsFaultOnlyIfItSaysSo()
+    {
+        const Path folder = m_scratch / "sampling";
+        writeFile(folder / "model.safetensors", safetensorsOf(llamaShapes()));
+        writeFile(folder / "config.json", llamaConfig());
+        const std::string log = "ValueError: `temperature` (=0.0) has to be a strictly positive float";
+        VERIFY_CONTAINS(cardOf(explained(log, openCheckpoint(folder))), "[script]");
+        writeFile(folder / "generation_config.json", R"({"do_sample": true, "temperature": 0.0})");
+        QCOMPARE(fixed(log, openCheckpoint(folder))->config("generation_config.json")->boolean("do_sample"), false);
+    }
+
+    void modelsThatAcceleratePreparedInAnotherOrder()
+    {
+        const Path folder = m_scratch / "state";
+        writeFile(folder / "model.safetensors", safetensorsOf({{"g.weight", {2}}}));
+        writeFile(folder / "model_1.safetensors", safetensorsOf({{"d.weight", {2}}}));
+        const std::string log =
+            R"(Missing key(s) in state_dict: "d.weight". Unexpected key(s) in state_dict: "g.weight".)";
+        const Explanation answer = explained(log, openCheckpoint(folder));
+        VERIFY_CONTAINS(cardOf(answer), "[script] The keys that the model misses are in model_1.safetensors");
+        QVERIFY(answer.recipe().empty());
+    }
+};
+
+REGISTER_TEST(BadSettingsTest)
+
+} // namespace shardwright::test
+
+#include "bad_settings_test.moc"
