@@ -146,6 +146,13 @@ void offerNameOfEmbedding(const Checkpoint& checkpoint, const std::string& head,
     diagnosis.isFixLossless = true;
 }
 
+/// mlx-lm drops only the weight of a tied head. Some of its models, such as Gemma 3, use a stored head instead.
+bool isRefusedByMlx(const Checkpoint& checkpoint, const std::string& head)
+{
+    return checkpoint.find(fmt::format("{}.scales", parentKey(head))) && mlx_layout::isDeclared(checkpoint) &&
+           vocabulary::isListed("mlx_drops_tied_head", modelTypeOf(checkpoint));
+}
+
 /// Where the config ties the two, loaders expect the embedding alone to be stored.
 void checkTiedHead(const Checkpoint& checkpoint, const TieCandidates& stored, Diagnoses& found)
 {
@@ -162,11 +169,11 @@ void checkTiedHead(const Checkpoint& checkpoint, const TieCandidates& stored, Di
         finding.remedy = "Rename " + head + " to the embedding's name, such as model.embed_tokens.weight.";
         found.push_back({std::move(finding)});
         offerNameOfEmbedding(checkpoint, head, found.back());
-    } else if (mlx_layout::isDeclared(checkpoint) && checkpoint.find(fmt::format("{}.scales", parentKey(head)))) {
+    } else if (isRefusedByMlx(checkpoint, head)) {
         Finding finding = tieMismatch(stored);
         finding.severity = Severity::Warning;
-        finding.message = "It ties the output head to the embedding, and a quantized head is stored too. For most "
-                          "models, mlx-lm refuses its scales.";
+        finding.message =
+            "It ties the output head to the embedding, and a quantized head is stored too. mlx-lm refuses its scales.";
         finding.remedy = "Set tie_word_embeddings to false, so that the loader uses the stored head.";
         found.push_back({std::move(finding), "Use the stored head…", {setConfigStep("tie_word_embeddings", "false")}});
     } else if (hasEmbedding && !checkpoint.tieOf(head)) {

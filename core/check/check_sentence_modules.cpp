@@ -151,6 +151,10 @@ void checkVocabulary(const Checkpoint& checkpoint, Diagnoses& found)
         std::ranges::any_of(filesBeside(checkpoint), mayBeVocabulary)) {
         return;
     }
+    const std::optional<Config> settings = readConfigBeside(checkpoint, "sentence_bert_config.json");
+    if (settings && settings->has("tokenizer_name_or_path")) {
+        return;
+    }
     found.push_back({{.id = "tokenizer-mismatch",
                       .severity = Severity::Warning,
                       .message = "The folder has no vocabulary. With transformers 5, the model loads, and takes every "

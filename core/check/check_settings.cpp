@@ -52,20 +52,43 @@ void checkQuotedValue(const Config& config, const std::string& key, Diagnoses& f
     }
 }
 
+/// A class keeps a field that is not its own, and never looks at it.
+bool isForeignField(const Config& config, const std::string& key)
+{
+    const KnownClassPtr known = identify(config.without(key)).known;
+    if (!known) {
+        return false;
+    }
+    catalogue::Value value = known->settings();
+    for (const std::string_view name : split(key, '.')) {
+        value = value.find(name);
+    }
+    return value.is(catalogue::Value::Kind::Absent);
+}
+
 void checkTypes(const Config& config, const std::string& scope, Diagnoses& found)
 {
     for (const char* name : {"vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers",
                              "num_attention_heads", "num_key_value_heads", "max_position_embeddings"}) {
         const std::string key = scope + name;
+        const std::string text = config.json(key);
+        const bool hasDecimalPoint = text.ends_with(".0");
+        if ((!hasDecimalPoint && !config.string(key)) || isForeignField(config, key)) {
+            continue;
+        }
         checkQuotedValue(config, key, found);
-        if (const std::string text = config.json(key); text.ends_with(".0")) {
+        if (hasDecimalPoint) {
             found.push_back(correctable(
                 config, fmt::format("Its {} is {}. transformers 5 refuses a count with a decimal point.", key, text),
                 key, text.substr(0, text.size() - 2)));
         }
     }
-    for (const char* name : {"rms_norm_eps", "layer_norm_eps", "rope_theta", "rope_scaling.factor",
-                             "rope_parameters.factor", "use_cache", "tie_word_embeddings"}) {
+    for (const char* name : {"rms_norm_eps", "layer_norm_eps", "use_cache", "tie_word_embeddings"}) {
+        if (const std::string key = scope + name; config.string(key) && !isForeignField(config, key)) {
+            checkQuotedValue(config, key, found);
+        }
+    }
+    for (const char* name : {"rope_theta", "rope_scaling.factor", "rope_parameters.factor"}) {
         checkQuotedValue(config, scope + name, found);
     }
 }
@@ -150,7 +173,6 @@ void checkRelations(const Config& config, const std::string& scope, Diagnoses& f
 
 void checkAbsentType(const Config& config, const KnownClass& known, Diagnoses& found)
 {
-
     if (const std::string type = modelTypeOfClass(known.name(), config); !type.empty()) {
         found.push_back(correctable(
             config, "It has no model_type. transformers' Auto classes, and the loaders that use them, fail without it.",

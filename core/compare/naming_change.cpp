@@ -10,6 +10,7 @@
 #include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
+#include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/fuse.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/reshape.h"
@@ -159,55 +160,54 @@ NamingChange plannedChange(const Checkpoint& checkpoint, const NamingInUse& sour
     return change;
 }
 
-/// Empty for a head that is a Sequential, and for the counter that torch does without.
-std::string_view bodyLayerOf(std::string_view key)
+/// A head, or a tensor that the model does without at inference. Either side may have it alone.
+bool isOptional(std::string_view key)
 {
-    if (roles::isTaskHead(key) || key_signs::isBatchCounter(key)) {
-        return {};
-    }
-    return roles::layerOf(key);
+    return roles::isTaskHead(key) || isOutputHead(key) || roles::isComputedBuffer(key) ||
+           key_signs::isBatchCounter(key) || lastSegment(key) == "mask_token";
 }
 
-/// Whether each layer that the change touches is left with no other keys than those wanted, and none lacks a key.
-bool givesWantedLayers(const Checkpoint& before, const Checkpoint& after, std::span<const KeyFacts> wanted)
+/// Whether the result has each key that is wanted, and in the wanted shape where both are known.
+bool fillsModel(const Checkpoint& result, std::span<const KeyFacts> wanted)
 {
-    std::unordered_set<std::string_view> wantedNames;
-    for (const KeyFacts& key : wanted) {
-        wantedNames.insert(key.name);
-        if (!after.find(key.name) && !bodyLayerOf(key.name).empty()) {
-            return false;
-        }
-    }
-
-    std::unordered_set<std::string_view> touchedLayers;
-    for (const std::string_view name : namesOnlyIn(before, after)) {
-        touchedLayers.insert(bodyLayerOf(name));
-    }
-    for (const std::string_view name : namesOnlyIn(after, before)) {
-        touchedLayers.insert(bodyLayerOf(name));
-    }
-    touchedLayers.erase("");
-    return std::ranges::none_of(after.tensors, [&](const TensorPtr& tensor) {
-        return !wantedNames.contains(tensor->name) && touchedLayers.contains(bodyLayerOf(tensor->name));
+    return std::ranges::all_of(wanted, [&](const KeyFacts& key) {
+        const Tensor* tensor = result.find(key.name);
+        const bool hasOtherShape = tensor && tensor->shape && key.shape && *tensor->shape != *key.shape;
+        return isOptional(key.name) || (tensor && !hasOtherShape);
     });
 }
 
-/// Nothing if a layer has other shapes than the wanted ones, as in a wider model of the same depth.
-std::optional<Confidence> confidenceByShapes(const Checkpoint& result, std::span<const KeyFacts> wanted)
+/// What is left over may be a whole further part, such as a decoder. Anything less makes it a variant of the model.
+bool leavesOnlyOtherParts(const Checkpoint& before, const Checkpoint& after, std::span<const KeyFacts> wanted)
 {
-    Confidence confidence = Confidence::Sure;
+    std::unordered_set<std::string_view> touchedLayers;
+    for (const std::string_view name : namesOnlyIn(before, after)) {
+        touchedLayers.insert(roles::layerOf(name));
+    }
+    for (const std::string_view name : namesOnlyIn(after, before)) {
+        touchedLayers.insert(roles::layerOf(name));
+    }
+    std::unordered_set<std::string_view> wantedNames;
     for (const KeyFacts& key : wanted) {
-        const Tensor* tensor = result.find(key.name);
-        if (!tensor || bodyLayerOf(key.name).empty()) {
+        wantedNames.insert(key.name);
+    }
+
+    bool hasLooseTensor = false;
+    bool hasOtherPart = false;
+    for (const TensorPtr& tensor : after.tensors) {
+        if (wantedNames.contains(tensor->name) || isOptional(tensor->name)) {
             continue;
         }
-        if (!tensor->shape || !key.shape) {
-            confidence = Confidence::Likely;
-        } else if (*tensor->shape != *key.shape) {
-            return std::nullopt;
+        const std::string_view layer = roles::layerOf(tensor->name);
+        if (layer.empty()) {
+            hasLooseTensor = true;
+        } else if (touchedLayers.contains(layer)) {
+            return false;
+        } else {
+            hasOtherPart = true;
         }
     }
-    return confidence;
+    return hasOtherPart || !hasLooseTensor;
 }
 
 void describe(NamingChange& change, std::string_view model, std::string_view from, std::string_view to)
@@ -218,8 +218,9 @@ void describe(NamingChange& change, std::string_view model, std::string_view fro
     fix.kind = Suggestion::Kind::Fix;
     fix.state = DiffState::Renamed;
     fix.title = fmt::format("Convert {} for {}", model, to);
-    fix.reason = "Both libraries' names for it are known, and every layer gets the keys that are wanted.";
-    fix.reason += fix.confidence == Confidence::Sure ? " Their shapes agree." : " Shapes are unknown.";
+    fix.confidence = Confidence::Likely;
+    fix.reason = "Both libraries' names for it are known, and the model gets every key. What no tensor shows, such as "
+                 "the number of heads, has to match too.";
     std::vector<std::string> ops;
     for (const StepPtr& step : fix.steps) {
         const std::string& op = typedFieldsOf(*step).first->op;
@@ -231,13 +232,14 @@ void describe(NamingChange& change, std::string_view model, std::string_view fro
     for (InferredRule& inferred : change.rules) {
         inferred.title = fix.title;
         inferred.reason = fix.reason;
-        inferred.confidence = fix.confidence.value_or(Confidence::Likely);
+        inferred.confidence = Confidence::Likely;
     }
 }
 
-std::string noteFor(const namings::Model& model, const Checkpoint& checkpoint)
+std::string noteFor(const namings::Model& model, const NamingInUse& source, const Checkpoint& checkpoint)
 {
-    if (!checkpoint.config()) {
+    const bool goesByConfig = source.naming->library == "transformers" || source.naming->library == "diffusers";
+    if (!checkpoint.config() || !goesByConfig) {
         return model.note;
     }
     return std::string(trimmed(model.note + " The class in config.json will no longer load the result, and you will be "
@@ -254,8 +256,7 @@ std::optional<NamingChange> tried(NamingChange change, const CheckpointPtr& chec
         rethrowUnlessDamage(error);
         return std::nullopt;
     }
-    change.fix.confidence = confidenceByShapes(*change.result, wanted);
-    if (!change.fix.confidence || !givesWantedLayers(*checkpoint, *change.result, wanted)) {
+    if (!fillsModel(*change.result, wanted) || !leavesOnlyOtherParts(*checkpoint, *change.result, wanted)) {
         return std::nullopt;
     }
     return change;
@@ -298,7 +299,7 @@ std::optional<NamingChange> findNamingChange(const CheckpointPtr& checkpoint, st
             }
             for (const NamingInUse& target : targets) {
                 if (auto change = tried(plannedChange(*checkpoint, source, target), checkpoint, wanted, monitor)) {
-                    change->note = noteFor(model, *checkpoint);
+                    change->note = noteFor(model, source, *checkpoint);
                     describe(*change, model.name, source.naming->library, target.naming->library);
                     return change;
                 }

@@ -20,8 +20,8 @@ struct NamingChange {
     CheckpointPtr result;
 };
 
-/// Nothing unless both sides have known namings of one model, and the change gives every layer just the keys that are
-/// wanted. Keys outside the layers, such as a head, may be left over on either side.
+/// Nothing unless both sides have known namings of one model, and the change gives the keys that are wanted. A
+/// head may be left over on either side, and a whole further part in the checkpoint.
 std::optional<NamingChange> findNamingChange(const CheckpointPtr& checkpoint, std::span<const KeyFacts> wanted,
                                              const Monitor& monitor);
 

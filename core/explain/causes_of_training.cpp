@@ -1,5 +1,6 @@
 #include "core/edit/fold.h"
 #include "core/explain/causes.h"
+#include "core/explain/log_words.h"
 #include "core/model/key_roles.h"
 #include "core/model/key_signs.h"
 #include "core/model/reparametrizations.h"
@@ -252,19 +253,20 @@ void findSpareParts(Leftovers& left)
     if (!sides.checkpoint || !isModelFilled || left.extra.empty() || sides.wanted.empty()) {
         return;
     }
-    std::set<std::string_view> partsOfModel;
+    // Without their numbers, so that a further stage of a deeper model is no part of its own.
+    std::set<std::string> partsOfModel;
     for (const std::string& key : sides.wanted) {
-        partsOfModel.insert(splitSegments(key).front());
+        partsOfModel.insert(withoutDigits(splitSegments(key).front()));
     }
     for (const StoredKey& key : sides.stored) {
         if (key.isLoaded()) {
-            partsOfModel.insert(splitSegments(key.name).front());
+            partsOfModel.insert(withoutDigits(splitSegments(key.name).front()));
         }
     }
     std::set<std::string> spare;
     for (const std::string& key : left.extra) {
         const std::string_view part = splitSegments(key).front();
-        if (partsOfModel.contains(part)) {
+        if (partsOfModel.contains(withoutDigits(part))) {
             return;
         }
         spare.emplace(part);

@@ -70,6 +70,24 @@ private Q_SLOTS:
         QCOMPARE(mended(broken)->config()->json(key.toStdString()), meant.toStdString());
     }
 
+    void aFieldThatTheClassDoesNotReadIsLeftAlone()
+    {
+        QCOMPARE(faultsOf(llamaWith("layer_norm_eps", R"("1e-5")")), "");
+        VERIFY_CONTAINS(faultsOf(llamaWith("rms_norm_eps", R"("1e-5")")), "[bad-setting]");
+    }
+
+    void aQuantizedTiedHeadStopsOnlySomeOfMlxsModels()
+    {
+        Shapes shapes = llamaShapes();
+        shapes["lm_head.scales"] = {1, 1};
+        const Config tied = Config("config.json", llamaConfig())
+                                .with("tie_word_embeddings", "true")
+                                .with("quantization", R"({"bits": 4, "group_size": 64})");
+        VERIFY_CONTAINS(faultsOf(checkpointOf(shapes, tied.bytes())), "mlx-lm refuses its scales");
+        const Config ofGemma = tied.with("model_type", R"("gemma3_text")");
+        QVERIFY(!contains(faultsOf(checkpointOf(shapes, ofGemma.bytes())), "mlx-lm refuses its scales"));
+    }
+
     void aWordForANumberHasNoFix()
     {
         const CheckpointPtr broken = llamaWith("rope_theta", R"("large")");

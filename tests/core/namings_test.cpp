@@ -102,7 +102,7 @@ private Q_SLOTS:
                     const std::string pair = fmt::format("{}: {} to {}", model.name, source.sign, target.sign);
 
                     const std::vector<Suggestion> ofDiff = suggestFor(diffCheckpoints(file, checkpointOf(to)));
-                    QVERIFY2(ofDiff.size() == 1 && ofDiff.front().confidence == Confidence::Sure, pair.c_str());
+                    QVERIFY2(ofDiff.size() == 1 && ofDiff.front().title.starts_with("Convert"), pair.c_str());
                     QVERIFY2(shapesOf(applyRecipe(fixesIn(ofDiff), file).checkpoint) == to, pair.c_str());
                     QVERIFY2(shapesOf(fixed(logOf(to, from), file)) == to, pair.c_str());
                 }
@@ -130,6 +130,8 @@ private Q_SLOTS:
             return shapes;
         };
         QVERIFY(!isConverted(with(timmVit(), "blocks.0.attn.q_norm.weight", {4}), transformersVit()));
+        QVERIFY(!isConverted(with(timmVit(), "dist_token", {1, 1, 4}), transformersVit()));
+        QVERIFY(!isConverted(with(timmVit(), "cls_token", {1, 2, 4}), transformersVit()));
         QVERIFY(!isConverted(with(timmVit(), "blocks.1.norm1.weight", {4}), transformersVit()));
         QVERIFY(!isConverted(with(timmVit(), "blocks.0.mlp.fc2.weight", {4, 8}), transformersVit()));
         QVERIFY(!isConverted(timmVit(), with(transformersVit(), "encoder.layer.1.layernorm_before.weight", {4})));
@@ -164,6 +166,16 @@ private Q_SLOTS:
         QCOMPARE(shapesOf(applyRecipe(answer.causes.back().fixes.at(0).steps, file).checkpoint), timmVit());
         QVERIFY(applyRecipe(answer.recipe(), file).checkpoint->find("decoder.0.weight"));
         QCOMPARE(fixesLeftToChoose(answer), Names{"Leave out 1 tensor"});
+    }
+
+    void theEndOfADeeperModelIsNoSparePart()
+    {
+        const Shapes inModel{{"layer1.0.weight", {4}}, {"layer2.0.weight", {4}}};
+        const Shapes inFile{
+            {"module.layer1.0.weight", {4}}, {"module.layer2.0.weight", {4}}, {"module.layer3.0.weight", {4}}};
+        const Explanation answer = explained(logOf(inModel, inFile), checkpointOf(inFile));
+        QCOMPARE(answer.causes.back().id, "different-architecture");
+        QVERIFY(answer.causes.back().fixes.empty());
     }
 
     void aSpareTokenInsideTheModelIsNoEntryBesideIt()
