@@ -19,20 +19,27 @@ namespace {
 
 /// A size in which a processor prepares the input, and which the model has to share.
 struct SharedSize {
-    const char* keyOfClass;
+    const char* part;
     const char* processorClass;
     const char* keyOfProcessor;
     const char* keyOfModel;
-    const char* unit;
 };
 
 constexpr auto sizesOfProcessors = std::to_array<SharedSize>({
-    {"feature_extractor_type", "WhisperFeatureExtractor", "feature_size", "num_mel_bins", "mel bins"},
-    {"image_processor_type", "Qwen2VLImageProcessor", "patch_size", "vision_config.patch_size",
-     "pixels the side of a patch"},
-    {"image_processor_type", "Qwen2VLImageProcessor", "merge_size", "vision_config.spatial_merge_size",
-     "patches the side of a token"},
+    {"feature_extractor", "WhisperFeatureExtractor", "feature_size", "num_mel_bins"},
+    {"image_processor", "Qwen2VLImageProcessor", "patch_size", "vision_config.patch_size"},
+    {"image_processor", "Qwen2VLImageProcessor", "merge_size", "vision_config.spatial_merge_size"},
 });
+
+/// transformers 5 keeps the settings of a processor's parts in one file, and prefers that.
+std::optional<Config> settingsOfProcessor(const Checkpoint& checkpoint, const char* part)
+{
+    const std::optional<Config> whole = readConfigBeside(checkpoint, "processor_config.json");
+    if (whole && !whole->keys(part).empty()) {
+        return whole->withRoot(whole->json(part));
+    }
+    return readConfigBeside(checkpoint, "preprocessor_config.json");
+}
 
 bool isModelOfItsFolder(const Checkpoint& checkpoint)
 {
@@ -143,8 +150,9 @@ void processorSizes(const Checkpoint& checkpoint, Diagnoses& found)
         if (!wanted) {
             continue;
         }
-        const std::optional<Config> processor = readConfigBeside(checkpoint, "preprocessor_config.json");
-        if (!processor || !processor->string(size.keyOfClass).value_or("").starts_with(size.processorClass)) {
+        const std::optional<Config> processor = settingsOfProcessor(checkpoint, size.part);
+        if (!processor ||
+            !processor->string(fmt::format("{}_type", size.part)).value_or("").starts_with(size.processorClass)) {
             continue;
         }
         if (const std::int64_t made = processor->integer(size.keyOfProcessor).value_or(*wanted); made != *wanted) {
@@ -152,8 +160,8 @@ void processorSizes(const Checkpoint& checkpoint, Diagnoses& found)
                 {{.id = "config-mismatch",
                   .severity = Severity::Warning,
                   .message = fmt::format(
-                      "It makes {} {}, and the model takes {}. The model loads, and fails on its first input.", made,
-                      size.unit, *wanted),
+                      "Its {} is {}, and the model's {} is {}. The model loads, and fails on its first input.",
+                      size.keyOfProcessor, made, size.keyOfModel, *wanted),
                   .remedy = "Take the processor's files from the model that this one was trained from.",
                   .file = processor->file()}});
         }

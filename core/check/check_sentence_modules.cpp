@@ -143,12 +143,9 @@ void checkLongestInput(const Checkpoint& checkpoint, Diagnoses& found)
 void checkVocabulary(const Checkpoint& checkpoint, Diagnoses& found)
 {
     const Config* config = checkpoint.config();
-    const auto mayBeVocabulary = [](const std::string& file) {
-        return token_files::isKnown(file) || contains(file, "vocab") || file.ends_with(".model");
-    };
     const bool hasWordPieces = checkpoint.find("embeddings.word_embeddings.weight") != nullptr;
     if (!config || !hasWordPieces || config->has("auto_map") ||
-        std::ranges::any_of(filesBeside(checkpoint), mayBeVocabulary)) {
+        std::ranges::any_of(filesBeside(checkpoint), token_files::mayHoldVocabulary)) {
         return;
     }
     const std::optional<Config> settings = readConfigBeside(checkpoint, "sentence_bert_config.json");

@@ -51,9 +51,17 @@ std::optional<Cause> faultOfLoader(const LoaderLog& log, const Checkpoint& check
         const bool isClassifier = checkpoint.config() && model_classes::predictsLabels(*checkpoint.config());
         const bool buildsFromConfig =
             (isServingLoader(log.loader) && !isClassifier) || log.modelClass == identify(checkpoint).className;
-        // The verdict passes over tensors that the class has no place for, since they stop no load.
-        const auto isOfStranger = [](const Diagnosis& each) { return each.finding.id == "unexpected-tensor"; };
-        if (buildsFromConfig && std::ranges::none_of(examination.diagnoses, isOfStranger)) {
+        // The verdict passes over spare tensors and an absent head, since they stop no load.
+        const auto isForgiven = [&](const Diagnosis& each) {
+            const Finding& finding = each.finding;
+            if (finding.id == "missing-tensor") {
+                const bool isOfWholeHead = finding.tensors.empty() && !log.missing.keys.empty();
+                return isOfWholeHead ||
+                       std::ranges::find_first_of(finding.tensors, log.missing.keys) != finding.tensors.end();
+            }
+            return finding.id == "unexpected-tensor";
+        };
+        if (buildsFromConfig && std::ranges::none_of(examination.diagnoses, isForgiven)) {
             fit = examination.verdict.reason;
         }
     }

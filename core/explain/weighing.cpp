@@ -35,6 +35,9 @@ void addFaultsOfCheckpoint(Deliberation& state)
         }
     }
     if (loadsAndMisbehaves && state.checkpoint) {
+        if (std::optional<Cause> ofVocabulary = findAbsentVocabulary(*state.checkpoint)) {
+            state.addUnlessTold(std::move(*ofVocabulary));
+        }
         for (Cause& cause : faultsInTokenRows(*state.checkpoint)) {
             state.addUnlessTold(std::move(cause));
         }

@@ -115,7 +115,9 @@ std::optional<Misstatement> findMlxMisstatement(const Model& model, const quant:
             continue;
         }
         found.tensors.push_back(weight.parts.front()->name);
-        if (found.fault.empty()) {
+        if (found.fault.empty() && stated.group == 0) {
+            found.fault = fmt::format("It gives no group_size for {}.", weight.module);
+        } else if (found.fault.empty()) {
             found.fault = fmt::format("It gives {} bits in groups of {} for {}, which is packed otherwise.",
                                       stated.bits, stated.group, weight.module);
         }

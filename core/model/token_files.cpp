@@ -367,6 +367,12 @@ bool isKnown(std::string_view name)
     return name == addedTokens || name == mergesFile || std::ranges::count(vocabularies(), name) > 0;
 }
 
+bool mayHoldVocabulary(std::string_view name)
+{
+    const bool isNamedAsOne = contains(name, "vocab") || contains(name, "tiktoken") || contains(name, "tekken");
+    return (isKnown(name) && name != addedTokens) || isNamedAsOne || name.ends_with(".model") || name.ends_with(".spm");
+}
+
 Contents read(std::string_view name, const ByteSource& source, bool listsMerges)
 {
     std::string bytes = source.readAll(mostFileBytes);

@@ -33,6 +33,9 @@ inline constexpr const char* mergesFile = "merges.txt";
 /// Whether `read` takes a file of this name.
 bool isKnown(std::string_view name);
 
+/// Whether a tokenizer could have its vocabulary in a file of this name, also in a form that is not read here.
+bool mayHoldVocabulary(std::string_view name);
+
 /// Throws if the bytes are not what a file of this name should hold.
 Contents read(std::string_view name, const ByteSource& source, bool listsMerges = false);
 

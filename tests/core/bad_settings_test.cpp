@@ -146,8 +146,41 @@ private Q_SLOTS:
         writeFile(folder / "preprocessor_config.json",
                   R"({"image_processor_type": "Qwen2VLImageProcessorFast", "patch_size": 16, "merge_size": 2})");
         const std::string faults = faultsOf(openCheckpoint(folder));
-        VERIFY_CONTAINS(faults, "and the model takes 14");
+        VERIFY_CONTAINS(faults, "Its patch_size is 16");
         QCOMPARE(std::ranges::count(faults, '\n'), 1);
+
+        writeFile(folder / "processor_config.json",
+                  R"({"image_processor": {"image_processor_type": "Qwen2VLImageProcessor", "merge_size": 3}})");
+        VERIFY_CONTAINS(faultsOf(openCheckpoint(folder)), "Its merge_size is 3");
+    }
+
+    void aFolderWithoutVocabularyLoadsAndKnowsNoWords()
+    {
+        const Path folder = m_scratch / "wordless";
+        writeFile(folder / "model.safetensors", safetensorsOf({{"embeddings.word_embeddings.weight", {2000, 2}}}));
+        writeFile(folder / "config.json", R"({"vocab_size": 2000})");
+        writeFile(folder / "tokenizer_config.json", "{}");
+        VERIFY_CONTAINS(cardOf(explained("It writes nonsense", openCheckpoint(folder))), "not its vocabulary");
+        writeFile(folder / "modules.json",
+                  R"([{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}])");
+        VERIFY_CONTAINS(faultsOf(openCheckpoint(folder)), "has no vocabulary");
+        writeFile(folder / "vocab.txt", "a\n");
+        QCOMPARE(cardOf(explained("It writes nonsense", openCheckpoint(folder))), "none");
+    }
+
+    void aBodyWithoutItsHeadIsNoFaultOfTheLoader()
+    {
+        const Config config =
+            Config("config.json", llamaConfig()).with("architectures", R"(["LlamaForSequenceClassification"])");
+        const std::string log = "Some weights of LlamaForSequenceClassification were not initialized from the model "
+                                "checkpoint at m and are newly initialized: ['score.weight']";
+        Shapes bare;
+        for (const auto& [name, shape] : llamaShapes()) {
+            if (name.starts_with("model.")) {
+                bare[name.substr(name.find('.') + 1)] = shape;
+            }
+        }
+        VERIFY_CONTAINS(cardOf(explained(log, checkpointOf(bare, config.bytes()))), "[different-head]");
     }
 
     void samplingAtZeroIsTheConfigsFaultOnlyIfItSaysSo()
