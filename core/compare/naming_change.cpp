@@ -15,6 +15,7 @@
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/reshape.h"
 #include "shardwright/keys/key.h"
+#include "shardwright/keys/vocabulary.h"
 
 #include <fmt/format.h>
 
@@ -160,10 +161,40 @@ NamingChange plannedChange(const Checkpoint& checkpoint, const NamingInUse& sour
     return change;
 }
 
+/// A renaming that takes tensors out of an inner dictionary and gives them a prefix at once would only rename that
+/// dictionary. So they are taken out first.
+Recipe stepsOutOfSection(const Checkpoint& checkpoint, const std::string& section, NamingInUse source,
+                         const NamingInUse& target)
+{
+    Checkpoint lifted;
+    for (const TensorPtr& tensor : checkpoint.under(section)) {
+        lifted.tensors.push_back(std::make_shared<Tensor>(Tensor{.name = tensor->name.substr(section.size() + 1)}));
+    }
+    source.prefix.erase(0, section.size() + 1);
+    Recipe steps = plannedChange(lifted, source, target).fix.steps;
+    steps.insert(steps.begin(), renameStep({{Pattern::escape(section) + ".**", "**"}}));
+    return steps;
+}
+
+NamingChange changeBetween(const Checkpoint& checkpoint, const NamingInUse& source, const NamingInUse& target)
+{
+    NamingChange change = plannedChange(checkpoint, source, target);
+    for (const std::string& section : checkpoint.sections) {
+        if (source.prefix.starts_with(section + ".") && !target.prefix.starts_with(section + ".")) {
+            change.fix.steps = stepsOutOfSection(checkpoint, section, source, target);
+            change.leftSection = section + ".";
+            break;
+        }
+    }
+    return change;
+}
+
 /// A head, or a tensor that the model does without at inference. Either side may have it alone.
 bool isOptional(std::string_view key)
 {
-    return roles::isTaskHead(key) || isOutputHead(key) || roles::isComputedBuffer(key) ||
+    const bool isProjectionOfClip =
+        key.ends_with("text_projection.weight") || key.ends_with("visual_projection.weight");
+    return isProjectionOfClip || roles::isTaskHead(key) || isOutputHead(key) || roles::isComputedBuffer(key) ||
            key_signs::isBatchCounter(key) || lastSegment(key) == "mask_token";
 }
 
@@ -177,37 +208,38 @@ bool fillsModel(const Checkpoint& result, std::span<const KeyFacts> wanted)
     });
 }
 
-/// What is left over may be a whole further part, such as a decoder. Anything less makes it a variant of the model.
-bool leavesOnlyOtherParts(const Checkpoint& before, const Checkpoint& after, std::span<const KeyFacts> wanted)
+/// As ViT's norm_pre, without which the rest computes something else.
+bool marksVariant(std::string_view key)
 {
+    return std::ranges::any_of(splitSegments(key), [](std::string_view segment) {
+        return vocabulary::isListed("signs_of_variants", segment);
+    });
+}
+
+/// What is left over may be a further part, such as a decoder or a loss, but nothing of the model itself.
+bool leavesOnlyOtherParts(const NamingChange& change, std::span<const KeyFacts> wanted)
+{
+    std::unordered_set<std::string_view> converted;
     std::unordered_set<std::string_view> touchedLayers;
-    for (const std::string_view name : namesOnlyIn(before, after)) {
-        touchedLayers.insert(roles::layerOf(name));
+    for (const auto* pairs : {&change.renames, &change.reshapes}) {
+        for (const auto& [oldName, newName] : *pairs) {
+            converted.insert(newName);
+            touchedLayers.insert(roles::layerOf(std::string_view(oldName).substr(change.leftSection.size())));
+        }
     }
-    for (const std::string_view name : namesOnlyIn(after, before)) {
-        touchedLayers.insert(roles::layerOf(name));
-    }
+    touchedLayers.erase("");
     std::unordered_set<std::string_view> wantedNames;
     for (const KeyFacts& key : wanted) {
         wantedNames.insert(key.name);
     }
 
-    bool hasLooseTensor = false;
-    bool hasOtherPart = false;
-    for (const TensorPtr& tensor : after.tensors) {
-        if (wantedNames.contains(tensor->name) || isOptional(tensor->name)) {
-            continue;
+    return std::ranges::all_of(change.result->tensors, [&](const TensorPtr& tensor) {
+        const std::string& name = tensor->name;
+        if (wantedNames.contains(name) || isOptional(name)) {
+            return true;
         }
-        const std::string_view layer = roles::layerOf(tensor->name);
-        if (layer.empty()) {
-            hasLooseTensor = true;
-        } else if (touchedLayers.contains(layer)) {
-            return false;
-        } else {
-            hasOtherPart = true;
-        }
-    }
-    return hasOtherPart || !hasLooseTensor;
+        return !converted.contains(name) && !touchedLayers.contains(roles::layerOf(name)) && !marksVariant(name);
+    });
 }
 
 void describe(NamingChange& change, std::string_view model, std::string_view from, std::string_view to)
@@ -256,7 +288,7 @@ std::optional<NamingChange> tried(NamingChange change, const CheckpointPtr& chec
         rethrowUnlessDamage(error);
         return std::nullopt;
     }
-    if (!fillsModel(*change.result, wanted) || !leavesOnlyOtherParts(*checkpoint, *change.result, wanted)) {
+    if (!fillsModel(*change.result, wanted) || !leavesOnlyOtherParts(change, wanted)) {
         return std::nullopt;
     }
     return change;
@@ -298,7 +330,7 @@ std::optional<NamingChange> findNamingChange(const CheckpointPtr& checkpoint, st
                 continue;
             }
             for (const NamingInUse& target : targets) {
-                if (auto change = tried(plannedChange(*checkpoint, source, target), checkpoint, wanted, monitor)) {
+                if (auto change = tried(changeBetween(*checkpoint, source, target), checkpoint, wanted, monitor)) {
                     change->note = noteFor(model, source, *checkpoint);
                     describe(*change, model.name, source.naming->library, target.naming->library);
                     return change;

@@ -17,11 +17,13 @@ struct NamingChange {
     std::vector<std::pair<std::string, std::string>> renames;
     /// The same for the other tensors that change. One that is cut or joined has a pair for each part.
     std::vector<std::pair<std::string, std::string>> reshapes;
+    /// The inner dictionary that the fix takes the tensors out of, with its dot. Usually empty.
+    std::string leftSection;
     CheckpointPtr result;
 };
 
 /// Nothing unless both sides have known namings of one model, and the change gives the keys that are wanted. A
-/// head may be left over on either side, and a whole further part in the checkpoint.
+/// head may be left over on either side, and a further part in the checkpoint.
 std::optional<NamingChange> findNamingChange(const CheckpointPtr& checkpoint, std::span<const KeyFacts> wanted,
                                              const Monitor& monitor);
 

@@ -72,7 +72,8 @@ bool isKnownToBeStored(const StoredKey& key, const Sides& sides)
     return !sides.checkpoint || sides.checkpoint->find(sides.scope + key.name) != nullptr;
 }
 
-/// transformers misses every name of a tie, and fills them all once it has the one that the others follow.
+} // namespace
+
 bool followsSuppliedWeight(const std::string& name, const std::unordered_set<std::string>& supplied,
                            const Leftovers& left)
 {
@@ -84,8 +85,6 @@ bool followsSuppliedWeight(const std::string& name, const std::unordered_set<std
     const auto tie = model->ties().find(model->positionOf(*parameter));
     return tie != model->ties().end() && supplied.contains(model->parameters()[tie->second].name);
 }
-
-} // namespace
 
 bool Judgement::blamesArchitecture() const
 {

@@ -2,6 +2,8 @@
 
 #include "core/explain/causes.h"
 
+#include <unordered_set>
+
 namespace shardwright::logs {
 
 /// What a set of rename rules mends, and the causes of what it leaves.
@@ -18,6 +20,10 @@ struct Judgement {
 
 /// Applies the rules to the stored keys, and then looks for the causes of all that still does not fit.
 Judgement judge(const LoaderLog& log, const Sides& sides, std::span<const InferredRule> rules);
+
+/// transformers misses every name of a tie, and fills them all once it has the one that the others follow.
+bool followsSuppliedWeight(const std::string& name, const std::unordered_set<std::string>& supplied,
+                           const Leftovers& left);
 
 /// Tries each search for a cause in turn, until all the keys are accounted for.
 std::vector<Cause> causesOf(Leftovers left);

@@ -3,6 +3,7 @@
 #include "core/compare/naming_change.h"
 #include "core/explain/cause_edits.h"
 #include "core/explain/judgement.h"
+#include "core/explain/log_messages.h"
 #include "core/model/key_signs.h"
 #include "shardwright/base/text.h"
 
@@ -12,9 +13,16 @@ namespace shardwright::logs {
 namespace {
 
 /// The model's keys, by the names that the file must have for them.
-std::unordered_set<std::string> keysOfModel(const Sides& sides)
+std::unordered_set<std::string> keysOfModel(const LoaderLog& log, const Sides& sides)
 {
     std::unordered_set<std::string> keys;
+    // transformers also takes a key without the body's prefix, but only while no other key has that.
+    if (sides.model && log.loader.name == transformersLoaderName) {
+        for (const Parameter& parameter : sides.model->parameters()) {
+            keys.insert(sides.scope + parameter.name);
+        }
+        return keys;
+    }
     for (const std::string& name : sides.wanted) {
         keys.insert(sides.scope + name);
     }
@@ -30,8 +38,10 @@ Leftovers leftoversOf(const Checkpoint& result, const std::unordered_set<std::st
                       const Sides& sides)
 {
     Leftovers left{.log = log, .sides = sides, .mismatches = log.mismatches};
+    std::unordered_set<std::string> supplied;
     for (const TensorPtr& tensor : result.tensors) {
         const std::string& name = tensor->name;
+        supplied.insert(name);
         // torch does not miss this counter.
         const bool hasPlace = ofModel.contains(name) || key_signs::isBatchCounter(name);
         if (!hasPlace && name.starts_with(sides.scope)) {
@@ -39,7 +49,7 @@ Leftovers leftoversOf(const Checkpoint& result, const std::unordered_set<std::st
         }
     }
     for (const std::string& name : sides.wanted) {
-        if (!result.find(sides.scope + name)) {
+        if (!supplied.contains(sides.scope + name) && !followsSuppliedWeight(name, supplied, left)) {
             left.absent.push_back(name);
         }
     }
@@ -55,7 +65,7 @@ bool explainOtherLibrary(Explanation& answer, const Sides& sides, const Monitor&
     if (sides.wanted.empty() || log.missing.extent != LoggedKeys::Extent::Whole || !knowsAllStored) {
         return false;
     }
-    const std::unordered_set<std::string> ofModel = keysOfModel(sides);
+    const std::unordered_set<std::string> ofModel = keysOfModel(log, sides);
     std::vector<KeyFacts> wanted;
     wanted.reserve(ofModel.size());
     for (const std::string& name : ofModel) {

@@ -12,8 +12,10 @@
 #include "core/model/identity.h"
 #include "core/model/key_roles.h"
 #include "core/model/model_classes.h"
+#include "shardwright/base/text.h"
 #include "shardwright/checkpoint/architecture.h"
 #include "shardwright/edit/set_values.h"
+#include "shardwright/keys/key.h"
 #include "shardwright/open/open.h"
 
 #include <fmt/format.h>
@@ -170,6 +172,40 @@ Cause causeOfOtherClass(const LoaderLog& log, const Checkpoint& checkpoint)
                 .remedy = fmt::format("Load it with {} or an Auto class. Under other names its weights would load, and "
                                       "that model may compute something else with them.",
                                       own)};
+    addEvidence(cause, "unexpected", log.unexpected.keys);
+    return cause;
+}
+
+std::optional<Cause> findClassOfOtherTask(const LoaderLog& log, const Checkpoint& checkpoint)
+{
+    const std::string own = identify(checkpoint).className;
+    const std::vector<std::string>& missed = log.missing.keys;
+    if (log.loader.name != transformersLoaderName || log.modelClass == own || missed.empty() ||
+        log.missing.extent != LoggedKeys::Extent::Whole || !log.mismatches.empty() || !checkpoint.config()) {
+        return std::nullopt;
+    }
+    const KnownClassPtr built = KnownClass::of(log.modelClass, *checkpoint.config());
+    if (!built || 2 * missed.size() >= built->parameters().size()) {
+        return std::nullopt;
+    }
+    const auto isOfBody = [&](const std::string& key) {
+        if (contains(key, "attn") || contains(key, "attention")) {
+            return true;
+        }
+        const bool isForTask = roles::isTaskHead(key) || lastSegment(key) == "mask_token";
+        return !isForTask && key.starts_with(built->bodyPrefix() + ".");
+    };
+    if (std::ranges::any_of(missed, isOfBody)) {
+        return std::nullopt;
+    }
+    Cause cause{.id = cause_ids::differentHead,
+                .message = fmt::format("The body has loaded: the checkpoint is a {}, and the script builds a {}, whose "
+                                       "head is new.",
+                                       own, log.modelClass),
+                .remedy = fmt::format("That is as it should be if you train the new head, which is random until then. "
+                                      "To use the model as it is, load it as {}.",
+                                      own)};
+    addEvidence(cause, "missing", missed);
     addEvidence(cause, "unexpected", log.unexpected.keys);
     return cause;
 }

@@ -23,6 +23,9 @@ std::optional<Cause> findWronglyGuessedConfig(const LoaderLog& log, const Checkp
 /// For a sound model that was loaded into the class of another family, whose names happen to pair up with its own.
 Cause causeOfOtherClass(const LoaderLog& log, const Checkpoint& checkpoint);
 
+/// For a sound model that transformers loaded into the class of another task. Nothing if a part of the body is missed.
+std::optional<Cause> findClassOfOtherTask(const LoaderLog& log, const Checkpoint& checkpoint);
+
 /// Nothing unless the log refuses only biases that a GPTQ model's class does not have.
 std::optional<Cause> findFillerBiases(const LoaderLog& log, const Checkpoint& checkpoint);
 

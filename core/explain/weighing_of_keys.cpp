@@ -213,6 +213,12 @@ std::optional<Cause> causeInPlaceOfKeys(const Deliberation& state)
         ofHead && state.examination.verdict.answer != Verdict::Answer::WillNotLoad) {
         return ofHead;
     }
+    const bool seemsOtherBody = state.keysShow(cause_ids::renamed) || state.keysShow(cause_ids::differentArchitecture);
+    if (seemsOtherBody && state.examination.verdict.answer == Verdict::Answer::Loads) {
+        if (std::optional<Cause> ofTask = findClassOfOtherTask(state.answer.log, *state.checkpoint)) {
+            return ofTask;
+        }
+    }
     const bool isOfTransformers = state.answer.log.loader.name == transformersLoaderName;
     // A model of text and images has a model of another family inside it.
     const bool hasInnerModel = state.checkpoint->config() && state.checkpoint->config()->has("text_config");

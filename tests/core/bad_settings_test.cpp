@@ -165,6 +165,8 @@ private Q_SLOTS:
                   R"([{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}])");
         VERIFY_CONTAINS(faultsOf(openCheckpoint(folder)), "has no vocabulary");
         writeFile(folder / "vocab.txt", "a\n");
+        QVERIFY(!contains(faultsOf(openCheckpoint(folder)), "vocabulary"));
+        std::filesystem::remove(folder / "modules.json");
         QCOMPARE(cardOf(explained("It writes nonsense", openCheckpoint(folder))), "none");
     }
 
@@ -181,6 +183,18 @@ private Q_SLOTS:
             }
         }
         VERIFY_CONTAINS(cardOf(explained(log, checkpointOf(bare, config.bytes()))), "[different-head]");
+    }
+
+    void theClassOfAnotherTaskIsNoOtherArchitecture()
+    {
+        const std::string log = "Some weights of LlamaForQuestionAnswering were not initialized from the model "
+                                "checkpoint at m and are newly initialized: ['{}']";
+        const CheckpointPtr llama = checkpointOf(llamaShapes(), llamaConfig());
+        const auto cardFor = [&](const char* key) {
+            return cardOf(explained(fmt::format(fmt::runtime(log), key), llama));
+        };
+        VERIFY_CONTAINS(cardFor("span.0.weight"), "[different-head] The body has loaded");
+        QVERIFY(!contains(cardFor("transformer.layers.0.self_attn.q_norm.weight"), "different-head"));
     }
 
     void samplingAtZeroIsTheConfigsFaultOnlyIfItSaysSo()

@@ -130,11 +130,21 @@ private Q_SLOTS:
             return shapes;
         };
         QVERIFY(!isConverted(with(timmVit(), "blocks.0.attn.q_norm.weight", {4}), transformersVit()));
+        QVERIFY(isConverted(with(timmVit(), "criterion.weight", {4}), transformersVit()));
         QVERIFY(!isConverted(with(timmVit(), "dist_token", {1, 1, 4}), transformersVit()));
         QVERIFY(!isConverted(with(timmVit(), "cls_token", {1, 2, 4}), transformersVit()));
         QVERIFY(!isConverted(with(timmVit(), "blocks.1.norm1.weight", {4}), transformersVit()));
         QVERIFY(!isConverted(with(timmVit(), "blocks.0.mlp.fc2.weight", {4, 8}), transformersVit()));
         QVERIFY(!isConverted(timmVit(), with(transformersVit(), "encoder.layer.1.layernorm_before.weight", {4})));
+    }
+
+    void tensorsLeaveTheirDictionaryBeforeTheyGetAPrefix()
+    {
+        auto file = std::make_shared<Checkpoint>(*checkpointOf(timmVit("state_dict.")));
+        file->sections = {"state_dict"};
+        const CheckpointPtr result = fixed(logOf(transformersVit(), {{"state_dict", {}}}), file);
+        QCOMPARE(shapesOf(result), transformersVit());
+        QVERIFY(result->sections.empty());
     }
 
     void oneOfTwoCopiesIsNotChosen()
