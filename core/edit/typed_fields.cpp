@@ -6,6 +6,7 @@
 #include "shardwright/checkpoint/filter.h"
 #include "shardwright/edit/set_values.h"
 #include "shardwright/keys/key_tree.h"
+#include "shardwright/keys/pattern.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -188,13 +189,24 @@ std::string joinPatterns(std::span<const std::string> patterns)
 
 std::optional<std::vector<std::string>> patternsOfFilter(std::string_view text, const Checkpoint& checkpoint)
 {
-    const auto isPatternOrName = [&](const std::string& word) {
-        return checkpoint.find(word) || (!word.starts_with('-') && TensorFilter::isPattern(word));
+    const auto matchesWholeName = [&](std::string_view word) {
+        const Pattern pattern{std::string(word)};
+        return std::ranges::any_of(checkpoint.tensors,
+                                   [&](const TensorPtr& each) { return pattern.matches(each->name); });
     };
-    if (checkpoint.find(trimmed(text)) || std::ranges::all_of(splitPatterns(text), isPatternOrName)) {
+    const auto isPatternOrName = [&](const std::string& word) {
+        return (!word.starts_with('-') && TensorFilter::isPattern(word)) || matchesWholeName(word);
+    };
+    // A name can have a space in it, or start with a minus.
+    if (std::ranges::all_of(splitPatterns(text), isPatternOrName) || matchesWholeName(trimmed(text))) {
         return std::nullopt;
     }
-    const TensorFilter filter(text);
+
+    // An edit of layers.1 is not meant for layers.10 too.
+    std::string terms(text);
+    static const RE2 endsInIndex(R"(([A-Za-z_]\.\d+)( |$))");
+    RE2::GlobalReplace(&terms, endsInIndex, R"(\1.\2)");
+    const TensorFilter filter(terms);
     std::vector<std::string_view> names;
     for (const TensorPtr& tensor : checkpoint.tensors) {
         if (filter.accepts(*tensor)) {

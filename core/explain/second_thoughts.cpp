@@ -7,6 +7,7 @@
 #include "core/fit/mlx_layout.h"
 #include "core/formats/container.h"
 #include "core/llama_cpp/architectures.h"
+#include "core/model/catalogue/catalogue.h"
 #include "core/model/description.h"
 #include "core/model/file_kind.h"
 #include "core/model/identity.h"
@@ -184,16 +185,26 @@ std::optional<Cause> findClassOfOtherTask(const LoaderLog& log, const Checkpoint
         log.missing.extent != LoggedKeys::Extent::Whole || !log.mismatches.empty() || !checkpoint.config()) {
         return std::nullopt;
     }
+    const catalogue::Catalogue& all = catalogue::Catalogue::builtIn();
     const KnownClassPtr built = KnownClass::of(log.modelClass, *checkpoint.config());
-    if (!built || 2 * missed.size() >= built->parameters().size()) {
+    if (!built || all.entryOf(log.modelClass) != all.entryOf(own) || 2 * missed.size() >= built->parameters().size()) {
         return std::nullopt;
     }
+    // A class without a head, and some with one, have the body's modules at the top.
+    const std::string prefix = built->bodyPrefix() + ".";
+    const bool hasPrefixedBody =
+        std::ranges::any_of(built->parameters(), [&](const Parameter& each) { return each.name.starts_with(prefix); });
     const auto isOfBody = [&](const std::string& key) {
         if (contains(key, "attn") || contains(key, "attention")) {
             return true;
         }
-        const bool isForTask = roles::isTaskHead(key) || lastSegment(key) == "mask_token";
-        return !isForTask && key.starts_with(built->bodyPrefix() + ".");
+        if (roles::isTaskHead(key) || lastSegment(key) == "mask_token") {
+            return false;
+        }
+        if (hasPrefixedBody) {
+            return key.starts_with(prefix);
+        }
+        return splitSegments(key).size() > 2;
     };
     if (std::ranges::any_of(missed, isOfBody)) {
         return std::nullopt;

@@ -89,7 +89,10 @@ void weigh(Deliberation& state, const Symptom& symptom, const Complaint& complai
         state.forgetKeys();
     }
     if (cause.id.empty()) {
-        state.answer.remarks.push_back(std::move(cause));
+        // Beside other keys, it would be wrong to say that all is well.
+        if (!symptom.explainsKeys || !listsOtherKeys(state, symptom)) {
+            state.answer.remarks.push_back(std::move(cause));
+        }
         return;
     }
     if (symptom.isGuess()) {

@@ -369,7 +369,8 @@ bool isKnown(std::string_view name)
 
 bool mayHoldVocabulary(std::string_view name)
 {
-    const bool isNamedAsOne = contains(name, "vocab") || contains(name, "tiktoken") || contains(name, "tekken");
+    const bool isNamedAsOne = contains(name, "vocab") || contains(name, "tiktoken") || contains(name, "tekken") ||
+                              name.ends_with(".tokenizer");
     return (isKnown(name) && name != addedTokens) || isNamedAsOne || name.ends_with(".model") || name.ends_with(".spm");
 }
 

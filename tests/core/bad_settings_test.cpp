@@ -197,6 +197,22 @@ private Q_SLOTS:
         QVERIFY(!contains(cardFor("transformer.layers.0.self_attn.q_norm.weight"), "different-head"));
     }
 
+    void aBodyOfAnotherFamilyHasNotLoaded()
+    {
+        const std::string log =
+            "Some weights of Gemma2Model were not initialized from the model checkpoint at m and are "
+            "newly initialized: ['layers.0.pre_feedforward_layernorm.weight']";
+        VERIFY_CONTAINS(cardOf(explained(log, checkpointOf(llamaShapes(), llamaConfig()))), "[different-architecture]");
+    }
+
+    void aHarmlessKeyExcusesNoOthers()
+    {
+        const std::string report = "wav2vec2.masked_spec_embed | MISSING |\n";
+        QCOMPARE(explained(report, nullptr).remarks.size(), 1U);
+        QVERIFY(explained(report, nullptr).causes.empty());
+        QVERIFY(explained(report + "wav2vec2.encoder.layer_norm.weight | MISSING |\n", nullptr).remarks.empty());
+    }
+
     void samplingAtZeroIsTheConfigsFaultOnlyIfItSaysSo()
     {
         const Path folder = m_scratch / "sampling";

@@ -66,6 +66,20 @@ private Q_SLOTS:
         QCOMPARE(namesOf(*apply(user, "keep", {{"patterns", "weight -norm"}})), Names{"head.fc.weight"});
     }
 
+    void aFilterInAnEditTakesNoNeighbours()
+    {
+        Driver user;
+        Arrays arrays;
+        for (const char* name : {"ema model.w", "model.ema_decay", "-1.w", "layers.1.w", "layers.10.w"}) {
+            arrays[name] = {{1}, {1}};
+        }
+        openArrays(user, arrays);
+        for (const char* typed : {"ema model.**", "-1.**", "layers.1"}) {
+            apply(user, "drop", {{"patterns", typed}});
+        }
+        QCOMPARE(namesOf(*user.document().current()), (Names{"layers.10.w", "model.ema_decay"}));
+    }
+
     void tieAndUntie()
     {
         Driver user;
