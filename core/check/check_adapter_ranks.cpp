@@ -1,6 +1,7 @@
 // r and rank_pattern, against the ranks that the factors have.
 
 #include "core/check/adapter_config.h"
+#include "core/model/peft.h"
 #include "core/model/peft_modules.h"
 
 #include <fmt/format.h>
@@ -10,8 +11,6 @@
 
 namespace shardwright::checks::adapter_config {
 namespace {
-
-constexpr double defaultRank = 8;
 
 using Ranks = std::map<std::string, double>;
 
@@ -74,7 +73,7 @@ void checkRanks(const Factors& factors, const Config& config, Diagnoses& found)
     std::optional<double> usual = config.number("r");
     const bool takesDefault = !config.has("r") && config.has("peft_type");
     if (takesDefault) {
-        usual = defaultRank;
+        usual = peft::defaultRankAndAlpha;
     }
     // With enable_lora, early versions of PEFT stacked the factors of a fused layer's parts.
     if (!usual || table.unreadEntry() || table.expressionCount() > mostExpressions || config.has("enable_lora")) {
@@ -97,7 +96,7 @@ void checkRanks(const Factors& factors, const Config& config, Diagnoses& found)
     if (const peft::NumberPattern::Entry* entry = table.entryOf(modules.front())) {
         declared = fmt::format("Its rank_pattern gives the rank {}", entry->number);
     } else if (takesDefault) {
-        declared = fmt::format("It has no r, so PEFT takes {}", defaultRank);
+        declared = fmt::format("It has no r, so PEFT takes {}", peft::defaultRankAndAlpha);
     }
     std::string message = fmt::format("{}, and {} has the rank {}. Loaders report a size mismatch.", declared,
                                       names.front(), ranks.at(modules.front()));

@@ -37,15 +37,15 @@ DiffStates statesOf(const Tensor* left, const Tensor* right)
 }
 
 /// Two known namings of one model need no search.
-Inference rulesBetween(const CheckpointPtr& left, const Checkpoint& right, const Monitor& monitor)
+Inference rulesOf(const Diff& diff, const Monitor& monitor)
 {
-    std::optional<NamingChange> change = findNamingChange(left, keyFactsOf(right), monitor);
+    const NamingChange* change = diff.namingChange.get();
     if (!change || change->rules.empty()) {
-        return inferRulesWithLoader(*left, right, monitor);
+        return inferRulesWithLoader(*diff.left, *diff.right, monitor);
     }
     const std::map<std::string, std::string> newNames(change->renames.begin(), change->renames.end());
-    Inference inference{.rules = std::move(change->rules)};
-    for (const TensorPtr& tensor : left->tensors) {
+    Inference inference{.rules = change->rules};
+    for (const TensorPtr& tensor : diff.left->tensors) {
         const auto found = newNames.find(tensor->name);
         inference.names.push_back(found == newNames.end() ? tensor->name : found->second);
     }
@@ -115,7 +115,10 @@ Diff diffCheckpoints(CheckpointPtr left, CheckpointPtr right, const Monitor& mon
         diff.warnings.emplace_back("One side is a GGUF file, so the right side's tensors are named and laid out as the "
                                    "left side's for this comparison.");
     }
-    Inference inference = rulesBetween(diff.left, *diff.right, monitor);
+    if (std::optional<NamingChange> change = findNamingChange(diff.left, keyFactsOf(*diff.right), monitor)) {
+        diff.namingChange = std::make_shared<const NamingChange>(std::move(*change));
+    }
+    Inference inference = rulesOf(diff, monitor);
     diff.rules = std::move(inference.rules);
 
     std::vector<DiffRow> leftRows;

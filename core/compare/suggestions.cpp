@@ -353,8 +353,8 @@ std::vector<Suggestion> suggestFor(const Diff& diff, const Monitor& monitor)
     if (std::optional<Suggestion> ofAdapter = remarkOnAdapter(diff, monitor)) {
         return {std::move(*ofAdapter)};
     }
-    if (const std::optional<NamingChange> change = findNamingChange(diff.left, keyFactsOf(*diff.right), monitor)) {
-        return suggestNamingChange(*change, diff, monitor);
+    if (diff.namingChange) {
+        return suggestNamingChange(*diff.namingChange, diff, monitor);
     }
     std::vector<Suggestion> suggestions = suggestRules(diff.rules);
     if (!diff.contentPairs.empty()) {

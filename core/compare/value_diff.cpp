@@ -237,8 +237,12 @@ Diff withValues(const Diff& diff, const Monitor& monitor)
 
 Diff withValues(const Diff& diff, KnownDifferences& known, const Monitor& monitor)
 {
-    Diff result{
-        .left = diff.left, .right = diff.right, .rules = diff.rules, .hasValues = true, .warnings = diff.warnings};
+    Diff result{.left = diff.left,
+                .right = diff.right,
+                .rules = diff.rules,
+                .hasValues = true,
+                .warnings = diff.warnings,
+                .namingChange = diff.namingChange};
     result.contentPairs = pairByContent(diff, known, monitor);
     result.rows = rowsWithPairs(diff, result.contentPairs);
     pairLogicalTensors(result, known);

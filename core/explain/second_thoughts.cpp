@@ -179,15 +179,18 @@ Cause causeOfOtherClass(const LoaderLog& log, const Checkpoint& checkpoint)
 
 std::optional<Cause> findClassOfOtherTask(const LoaderLog& log, const Checkpoint& checkpoint)
 {
-    const std::string own = identify(checkpoint).className;
     const std::vector<std::string>& missed = log.missing.keys;
-    if (log.loader.name != transformersLoaderName || log.modelClass == own || missed.empty() ||
+    if (log.loader.name != transformersLoaderName || missed.empty() ||
         log.missing.extent != LoggedKeys::Extent::Whole || !log.mismatches.empty() || !checkpoint.config()) {
         return std::nullopt;
     }
+    const std::string own = identify(checkpoint).className;
     const catalogue::Catalogue& all = catalogue::Catalogue::builtIn();
+    if (log.modelClass == own || all.entryOf(log.modelClass) != all.entryOf(own)) {
+        return std::nullopt;
+    }
     const KnownClassPtr built = KnownClass::of(log.modelClass, *checkpoint.config());
-    if (!built || all.entryOf(log.modelClass) != all.entryOf(own) || 2 * missed.size() >= built->parameters().size()) {
+    if (!built || 2 * missed.size() >= built->parameters().size()) {
         return std::nullopt;
     }
     // A class without a head, and some with one, have the body's modules at the top.

@@ -15,9 +15,6 @@
 namespace shardwright::peft {
 namespace {
 
-/// What PEFT takes for a config that gives no rank, or no alpha.
-constexpr double defaultRankAndAlpha = 8;
-
 bool isLoraConfig(const Config& config)
 {
     return config.string("peft_type").value_or("LORA") == "LORA";

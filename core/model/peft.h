@@ -12,6 +12,9 @@ inline constexpr const char* configFile = "adapter_config.json";
 /// PEFT puts it before every key, and never in its config.
 inline constexpr std::string_view rootPrefix = "base_model.model.";
 
+/// What PEFT takes for a config that gives no rank, or no alpha.
+inline constexpr double defaultRankAndAlpha = 8;
+
 /// Whether the key is spelled as PEFT spells it, and not as kohya or diffusers do.
 bool isOwnKey(std::string_view key);
 

@@ -60,6 +60,8 @@ struct ValuePair {
     ValueDifference difference;
 };
 
+struct NamingChange;
+
 /// Two checkpoints side by side, paired through the rules that would bring the left keys to the right ones.
 struct Diff {
     CheckpointPtr left;
@@ -76,6 +78,8 @@ struct Diff {
     std::vector<std::string> uncompared;
     /// Sentences that name the weights which were compared by their bytes, or decoded on an assumption.
     std::vector<std::string> warnings;
+    /// For `suggestFor`. Null unless the sides are one model under two libraries' known names.
+    std::shared_ptr<const NamingChange> namingChange;
 
     /// Why finding no difference would prove nothing. Nothing if all that was asked for was compared.
     std::optional<Problem> whyIncomplete() const;
