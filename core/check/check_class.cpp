@@ -417,6 +417,13 @@ Verdict judgeModel(const Checkpoint& model, const PipelinePart& part, Diagnoses&
                             known.name(), known.loader()),
                 known.loader(), /*namesFit=*/true};
     }
+    if (!fit.ofUnknownShape.empty()) {
+        return {Answer::Loads,
+                fmt::format("Every name is what {} wants from this config in {}. So is every shape, except that those "
+                            "of {} could not be checked.",
+                            known.name(), known.loader(), listSome(fit.ofUnknownShape)),
+                known.loader(), /*namesFit=*/true};
+    }
     return {Answer::Loads,
             fmt::format("Every name and shape is what {} wants from this config in {}.", known.name(), known.loader()),
             known.loader(), /*namesFit=*/true};

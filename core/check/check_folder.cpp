@@ -17,30 +17,6 @@
 namespace shardwright::checks {
 namespace {
 
-/// A size in which a processor prepares the input, and which the model has to share.
-struct SharedSize {
-    const char* part;
-    const char* processorClass;
-    const char* keyOfProcessor;
-    const char* keyOfModel;
-};
-
-constexpr auto sizesOfProcessors = std::to_array<SharedSize>({
-    {"feature_extractor", "WhisperFeatureExtractor", "feature_size", "num_mel_bins"},
-    {"image_processor", "Qwen2VLImageProcessor", "patch_size", "vision_config.patch_size"},
-    {"image_processor", "Qwen2VLImageProcessor", "merge_size", "vision_config.spatial_merge_size"},
-});
-
-/// transformers 5 keeps the settings of a processor's parts in one file, and prefers that.
-std::optional<Config> settingsOfProcessor(const Checkpoint& checkpoint, const char* part)
-{
-    const std::optional<Config> whole = readConfigBeside(checkpoint, "processor_config.json");
-    if (whole && !whole->keys(part).empty()) {
-        return whole->withRoot(whole->json(part));
-    }
-    return readConfigBeside(checkpoint, "preprocessor_config.json");
-}
-
 bool isModelOfItsFolder(const Checkpoint& checkpoint)
 {
     return hasOwnBytes(checkpoint) && checkpoint.config() && checkpoint.components.empty() &&
@@ -138,32 +114,6 @@ void settingsBeside(const Checkpoint& checkpoint, Diagnoses& found)
         if (const std::optional<Config> config = readConfigBeside(checkpoint, file);
             config && !config->fault().empty()) {
             found.push_back({brokenSettings(*config)});
-        }
-    }
-}
-
-void processorSizes(const Checkpoint& checkpoint, Diagnoses& found)
-{
-    const Config* config = checkpoint.config();
-    for (const SharedSize& size : sizesOfProcessors) {
-        const std::optional<std::int64_t> wanted = config ? config->integer(size.keyOfModel) : std::nullopt;
-        if (!wanted) {
-            continue;
-        }
-        const std::optional<Config> processor = settingsOfProcessor(checkpoint, size.part);
-        if (!processor ||
-            !processor->string(fmt::format("{}_type", size.part)).value_or("").starts_with(size.processorClass)) {
-            continue;
-        }
-        if (const std::int64_t made = processor->integer(size.keyOfProcessor).value_or(*wanted); made != *wanted) {
-            found.push_back(
-                {{.id = "config-mismatch",
-                  .severity = Severity::Warning,
-                  .message = fmt::format(
-                      "Its {} is {}, and the model's {} is {}. The model loads, and fails on its first input.",
-                      size.keyOfProcessor, made, size.keyOfModel, *wanted),
-                  .remedy = "Take the processor's files from the model that this one was trained from.",
-                  .file = processor->file()}});
         }
     }
 }

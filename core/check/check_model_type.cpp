@@ -36,6 +36,23 @@ KnownClassPtr counterpartOf(const std::string& named, const std::string& type, c
     return nullptr;
 }
 
+/// The fix is a guess: a later release, or the code that trained the model, may have a class of its own for the type.
+Diagnosis unknownType(const Config& config, const KnownClass& named)
+{
+    const std::string ownType = modelTypeOfClass(named.name(), config);
+    return {{.id = "unknown-model-type",
+             .severity = Severity::Warning,
+             .message = fmt::format("Its model_type is {}, which {} does not have, and the tensors are those of {}. "
+                                    "The Auto classes refuse it.",
+                                    config.json("model_type"), named.loader(), named.name()),
+             .remedy = fmt::format("If it is a plain {}, set model_type to {}. Otherwise load it with the code that "
+                                   "trained it, or with a later transformers.",
+                                   named.name(), ownType),
+             .file = config.file()},
+            "Correct the config…",
+            {setConfigStep("model_type", fmt::format(R"("{}")", ownType))}};
+}
+
 } // namespace
 
 void modelType(const Checkpoint& checkpoint, Diagnoses& found)
@@ -53,8 +70,13 @@ void modelType(const Checkpoint& checkpoint, Diagnoses& found)
         return;
     }
 
-    // If both fit, the tensors do not tell which field is wrong.
     const std::string type = config->string("model_type").value_or("");
+    if (!catalogue::Catalogue::builtIn().entryOf(type) && fitsExactly(checkpoint, named)) {
+        found.push_back(unknownType(*config, *named));
+        return;
+    }
+
+    // If both fit, the tensors do not tell which field is wrong.
     const KnownClassPtr ofType = counterpartOf(declared.className, type, *config);
     const bool doesNamedFit = fitsExactly(checkpoint, named);
     if (!ofType || doesNamedFit == fitsExactly(checkpoint, ofType)) {

@@ -1,11 +1,14 @@
 // Settings that a loader refuses whatever the tensors are, as an edit by hand leaves them.
 
+#include "core/base/json.h"
 #include "core/check/checks.h"
+#include "core/model/adapter_keys.h"
 #include "core/model/catalogue/catalogue.h"
 #include "core/model/config_keys.h"
 #include "core/model/identity.h"
 #include "core/model/model_classes.h"
 #include "core/model/peft.h"
+#include "core/quant/config_block.h"
 #include "shardwright/base/text.h"
 #include "shardwright/edit/set_values.h"
 
@@ -17,25 +20,6 @@
 
 namespace shardwright::checks {
 namespace {
-
-Diagnosis badSetting(const Config& config, std::string message, std::string remedy)
-{
-    return {{.id = "bad-setting",
-             .severity = Severity::Warning,
-             .message = std::move(message),
-             .remedy = std::move(remedy),
-             .file = config.file()}};
-}
-
-/// `value` is JSON text that means what the config must have meant.
-Diagnosis correctable(const Config& config, std::string message, const std::string& key, const std::string& value)
-{
-    Diagnosis diagnosis = badSetting(config, std::move(message), fmt::format("Set {} to {}.", key, value));
-    diagnosis.fixLabel = "Correct the config…";
-    diagnosis.fix = {setConfigStep(key, value, config.file())};
-    diagnosis.isFixLossless = true;
-    return diagnosis;
-}
 
 void checkQuotedValue(const Config& config, const std::string& key, Diagnoses& found)
 {
@@ -156,6 +140,12 @@ void checkRelations(const Config& config, const std::string& scope, Diagnoses& f
                            experts));
     }
 
+    const std::int64_t heads = config.integer(scope + "n_head").value_or(0);
+    if (const std::int64_t width = config.integer(scope + "n_embd").value_or(0); heads > 0 && width % heads != 0) {
+        report(
+            fmt::format("It has n_head = {}, and the width {} does not divide among that many heads.", heads, width));
+    }
+
     const double innerWidth = count("hidden_size") * count("expand");
     const double ofHeads = count("num_heads") * count("head_dim");
     if (config.string("model_type") == "mamba2" && innerWidth > 0 && ofHeads > 0 && innerWidth != ofHeads) {
@@ -171,6 +161,62 @@ void checkRelations(const Config& config, const std::string& scope, Diagnoses& f
     }
 }
 
+/// Turns a list of labels, or a table from labels to numbers, into the table that was meant. Null for anything else.
+Json labelsByNumber(const Json& written)
+{
+    Json labels = Json::object();
+    for (const auto& [key, value] : written.items()) {
+        if (written.is_array() && value.is_string()) {
+            labels[key] = value;
+        } else if (written.is_object() && value.is_number_unsigned()) {
+            labels[value.dump()] = key;
+        }
+    }
+    return labels.size() == written.size() ? labels : Json();
+}
+
+void checkLabels(const Config& config, Diagnoses& found)
+{
+    const std::string written = config.json("id2label");
+    const auto isNumber = [](const std::string& key) {
+        static const RE2 number(R"(\s*[-+]?\d+\s*)");
+        return RE2::FullMatch(key, number);
+    };
+    if (!written.starts_with('[') && std::ranges::all_of(config.keys("id2label"), isNumber)) {
+        return;
+    }
+    const std::string message = "Its id2label is not a table from numbers to labels. transformers fails on that.";
+    Diagnosis diagnosis = badSetting(config, message, R"(Write it as {"0": "first label", "1": "second label"}.)");
+    if (const Json labels = labelsByNumber(Json::parse(written)); !labels.is_null()) {
+        const std::string remedy = diagnosis.finding.remedy;
+        diagnosis = correctable(config, message, "id2label", labels.dump());
+        diagnosis.finding.remedy = remedy;
+    }
+    found.push_back(std::move(diagnosis));
+}
+
+void checkTokenIds(const Config& config, const std::string& scope, Diagnoses& found)
+{
+    for (const char* name : {"bos_token_id", "eos_token_id", "pad_token_id"}) {
+        checkQuotedValue(config, scope + name, found);
+    }
+}
+
+void checkQuantizationMethod(const Checkpoint& checkpoint, const Config& config, Diagnoses& found)
+{
+    if (config.json(quant::usualBlock) == "{}") {
+        found.push_back(correctable(config, "Its quantization_config is empty. transformers fails on that.",
+                                    quant::usualBlock, "null"));
+        return;
+    }
+    const auto isReported = [](const Diagnosis& each) { return each.finding.id == "quantization-mismatch"; };
+    if (config.has(quant::usualBlock) && quant::Settings(checkpoint, {}).method == "unknown" &&
+        std::ranges::none_of(found, isReported)) {
+        found.push_back(badSetting(config, "Its quantization_config has no quant_method. transformers fails on that.",
+                                   "Copy the whole field from the config that was saved with these weights."));
+    }
+}
+
 void checkAbsentType(const Config& config, const KnownClass& known, Diagnoses& found)
 {
     if (const std::string type = modelTypeOfClass(known.name(), config); !type.empty()) {
@@ -183,22 +229,30 @@ void checkAbsentType(const Config& config, const KnownClass& known, Diagnoses& f
 /// These are notes, since the model loads, and a call to generate can override them.
 void checkGeneration(const Config& config, Diagnoses& found)
 {
+    const std::size_t countBefore = found.size();
+    checkTokenIds(config, {}, found);
     if (config.boolean("do_sample") == true && config.number("temperature") == 0.0) {
         found.push_back(correctable(config, "It samples at a temperature of 0. transformers' generate refuses that.",
                                     "do_sample", "false"));
-        found.back().finding.severity = Severity::Note;
     }
     const std::string penalty = config.json("repetition_penalty");
     if (parseUnsigned(penalty) > 1U) {
         found.push_back(correctable(
             config, "Its repetition_penalty has no decimal point. transformers' generate takes only a float.",
             "repetition_penalty", penalty + ".0"));
-        found.back().finding.severity = Severity::Note;
+    }
+    for (Diagnosis& diagnosis : std::span(found).subspan(countBefore)) {
+        diagnosis.finding.severity = Severity::Note;
     }
 }
 
-void checkAdapter(const Config& config, Diagnoses& found)
+void checkAdapter(const Checkpoint& adapter, const Config& config, Diagnoses& found)
 {
+    // AdaLoRA and LoRA's other relatives name their factors otherwise.
+    const auto isFactor = [](std::string_view name) { return name.ends_with(adapter_keys::downEnding); };
+    if (!config.has("peft_type") && config.has("target_modules") && hasNameLike(adapter, isFactor)) {
+        found.push_back(correctable(config, "It has no peft_type. PEFT fails without it.", "peft_type", R"("LORA")"));
+    }
     for (const char* key : {"r", "lora_alpha", "lora_dropout"}) {
         checkQuotedValue(config, key, found);
     }
@@ -218,7 +272,7 @@ void checkAdapter(const Config& config, Diagnoses& found)
 void settingValues(const Checkpoint& checkpoint, Diagnoses& found)
 {
     if (const Config* adapter = checkpoint.config(peft::configFile)) {
-        checkAdapter(*adapter, found);
+        checkAdapter(checkpoint, *adapter, found);
     }
     if (const Config* generation = checkpoint.config("generation_config.json")) {
         checkGeneration(*generation, found);
@@ -241,7 +295,10 @@ void settingValues(const Checkpoint& checkpoint, Diagnoses& found)
     }
     const std::string scope = config_keys::textScope(*config);
     checkTypes(*config, scope, found);
+    checkTokenIds(*config, scope, found);
     checkDTypeName(*config, found);
+    checkLabels(*config, found);
+    checkQuantizationMethod(checkpoint, *config, found);
     checkRopeFields(*config, scope + "rope_scaling", found);
     checkRopeFields(*config, scope + "rope_parameters", found);
     checkRelations(*config, scope, found);

@@ -5,7 +5,10 @@
 #include "core/model/known_class.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/limits.h"
+#include "shardwright/edit/set_values.h"
 #include "shardwright/formats/file_names.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -63,6 +66,24 @@ std::optional<Config> readConfigBeside(const Checkpoint& checkpoint, const std::
         rethrowUnlessDamage(error);
     }
     return std::nullopt;
+}
+
+Diagnosis badSetting(const Config& config, std::string message, std::string remedy)
+{
+    return {{.id = "bad-setting",
+             .severity = Severity::Warning,
+             .message = std::move(message),
+             .remedy = std::move(remedy),
+             .file = config.file()}};
+}
+
+Diagnosis correctable(const Config& config, std::string message, const std::string& key, const std::string& value)
+{
+    Diagnosis diagnosis = badSetting(config, std::move(message), fmt::format("Set {} to {}.", key, value));
+    diagnosis.fixLabel = "Correct the config…";
+    diagnosis.fix = {setConfigStep(key, value, config.file())};
+    diagnosis.isFixLossless = true;
+    return diagnosis;
 }
 
 Finding brokenSettings(const Config& config)

@@ -50,7 +50,12 @@ void mlxAdapterConfig(const Checkpoint& checkpoint, Diagnoses& found);
 void weightsName(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict);
 void adapterBeside(const Checkpoint& checkpoint, Diagnoses& found);
 void settingsBeside(const Checkpoint& checkpoint, Diagnoses& found);
+
+// check_processor.cpp
 void processorSizes(const Checkpoint& checkpoint, Diagnoses& found);
+
+// check_tokenizer_files.cpp
+void tokenizerFiles(const Checkpoint& checkpoint, Diagnoses& found);
 
 // check_sentence_modules.cpp
 void sentenceModules(const Checkpoint& checkpoint, Diagnoses& found);
@@ -99,6 +104,9 @@ bool isNamedForOtherLibrary(const std::string& file, const KnownClass& known);
 std::optional<Config> readConfigBeside(const Checkpoint& checkpoint, const std::string& file);
 /// For such a file that is no JSON.
 Finding brokenSettings(const Config& config);
+Diagnosis badSetting(const Config& config, std::string message, std::string remedy);
+/// A bad setting with its fix. `value` is JSON text that means what the config must have meant.
+Diagnosis correctable(const Config& config, std::string message, const std::string& key, const std::string& value);
 
 std::vector<std::string> namesWhere(const Checkpoint& checkpoint, const std::function<bool(const Tensor&)>& test);
 /// As `namesWhere`, for a test that needs only the name.

@@ -15,12 +15,13 @@
 namespace shardwright {
 namespace {
 
-constexpr std::array allChecks{
-    checks::emptyFile,     checks::emptyTensors,   checks::sharedStorage,    checks::nesting,
-    checks::wrappers,      checks::tiedHead,       checks::adapterConfig,    checks::configEncoding,
-    checks::peftNames,     checks::loraPairs,      checks::tokenIds,         checks::newerFields,
-    checks::emptySegments, checks::modelType,      checks::mlxAdapterConfig, checks::sentenceModules,
-    checks::adapterBeside, checks::settingsBeside, checks::processorSizes,   checks::settingValues};
+constexpr std::array allChecks{checks::emptyFile,       checks::emptyTensors,   checks::sharedStorage,
+                               checks::nesting,         checks::wrappers,       checks::tiedHead,
+                               checks::adapterConfig,   checks::configEncoding, checks::peftNames,
+                               checks::loraPairs,       checks::tokenIds,       checks::newerFields,
+                               checks::emptySegments,   checks::modelType,      checks::mlxAdapterConfig,
+                               checks::sentenceModules, checks::adapterBeside,  checks::settingsBeside,
+                               checks::processorSizes,  checks::settingValues,  checks::tokenizerFiles};
 
 /// These go by what most models are like, so they have no say once the class is known to take the checkpoint.
 constexpr std::array checksByConvention{checks::layers, checks::configSizes, checks::incompleteLayers,

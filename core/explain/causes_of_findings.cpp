@@ -60,8 +60,10 @@ constexpr auto findingsAsCauses = std::to_array<FindingAsCause>({
     {"unexpected-tensor",
      cause_ids::differentArchitecture,
      {cause_ids::configMismatch, cause_ids::renamed, cause_ids::differentArchitecture}},
+    {"unknown-model-type", cause_ids::configMismatch},
     {"bad-setting", cause_ids::configMismatch},
     {"tokenizer-mismatch", cause_ids::tokenizerMismatch},
+    {"absent-vocabulary", cause_ids::tokenizerMismatch},
     {"template-mismatch", cause_ids::tokenizerMismatch},
     {"stop-token", cause_ids::configMismatch},
     {"needs-newer-loader", cause_ids::loaderTooOld},
@@ -198,6 +200,9 @@ bool followsFromAny(const FindingAsCause& row, std::span<const Suspect> earlier)
 bool Suspect::is(std::string_view sought) const
 {
     const Finding& finding = diagnosis->finding;
+    if (const std::string about = finding.id + ": "; sought.starts_with(about)) {
+        return contains(finding.message, sought.substr(about.size()));
+    }
     return sought == finding.id || sought == finding.id + " " + finding.file;
 }
 

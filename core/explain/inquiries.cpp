@@ -75,6 +75,7 @@ constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"unconverted-names", inquiries::unconvertedNames},
     {"under-prefix", inquiries::underPrefix},
     {"unused-fields", inquiries::unusedFields},
+    {"value-in-config", inquiries::valueInConfig},
     {"written-by", inquiries::writtenBy},
 });
 

@@ -67,6 +67,7 @@ Outcome className(const Case& about, Cause& cause);
 Outcome misspeltClass(const Case& about, Cause& cause);
 Outcome classifier(const Case& about, Cause& cause);
 Outcome unusedFields(const Case& about, Cause& cause);
+Outcome valueInConfig(const Case& about, Cause& cause);
 Outcome storedRevision(const Case& about, Cause& cause);
 Outcome tokenCounts(const Case& about, Cause& cause);
 Outcome soundTokenizer(const Case& about, Cause& cause);

@@ -2,6 +2,7 @@
 #include "core/explain/inquiries.h"
 #include "core/llama_cpp/meta_layout.h"
 #include "core/model/catalogue/catalogue.h"
+#include "core/model/config_keys.h"
 #include "core/model/description.h"
 #include "core/model/model_classes.h"
 #include "core/model/peft.h"
@@ -15,8 +16,10 @@
 #include "shardwright/edit/reshape.h"
 #include "shardwright/edit/set_values.h"
 #include "shardwright/keys/pattern.h"
+#include "shardwright/keys/vocabulary.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
@@ -207,6 +210,36 @@ Outcome unusedFields(const Case& about, Cause& cause)
     }
     cause.fixes.push_back(std::move(fix));
     return Outcome::Settled;
+}
+
+Outcome valueInConfig(const Case& about, Cause& cause)
+{
+    static const RE2 failedLookup(R"(KeyError: ['"]([^'"]+)['"])");
+    std::string value;
+    const Config* config = about.checkpoint->config();
+    if (!config || !RE2::PartialMatch(about.complaint.line, failedLookup, &value)) {
+        return Outcome::Open;
+    }
+    const std::string scope = config_keys::textScope(*config);
+    for (const std::string& owner : {scope + "rope_scaling.", scope + "rope_parameters.", scope, std::string()}) {
+        for (const std::string& name : config->keys(std::string_view(owner).substr(0, owner.size() - 1))) {
+            if (name == "model_type" || config->string(owner + name) != value) {
+                continue;
+            }
+            const std::string message =
+                fmt::format("config.json sets {}{} to {}, which this loader does not know.", owner, name, value);
+            if (vocabulary::isListed("values_that_transformers_looks_up", value)) {
+                settleAs(cause, cause_ids::loaderTooOld, message, "Update the loader: today's transformers has it.");
+            } else {
+                settleAs(cause, cause_ids::configMismatch, message,
+                         "If the config was edited, take that value from the original's. Otherwise load the model "
+                         "with the code that trained it.");
+            }
+            writtenBy(about, cause);
+            return Outcome::Settled;
+        }
+    }
+    return Outcome::Open;
 }
 
 Outcome storedRevision(const Case& about, Cause& cause)

@@ -1,11 +1,9 @@
 #include "core/explain/silent_faults.h"
 
-#include "core/checkpoint/files_beside.h"
 #include "core/explain/causes.h"
 #include "core/model/chat_tokens.h"
 #include "core/model/key_roles.h"
 #include "core/model/tied_weights.h"
-#include "core/model/token_files.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
 #include "shardwright/checkpoint/tiling.h"
@@ -120,25 +118,6 @@ std::vector<Cause> faultsInTokenRows(const Checkpoint& checkpoint)
         }
     }
     return causes;
-}
-
-std::optional<Cause> findAbsentVocabulary(const Checkpoint& checkpoint)
-{
-    const std::vector<std::string> files = filesBeside(checkpoint);
-    if (std::ranges::count(files, tokenizerConfigFile) == 0 ||
-        std::ranges::any_of(files, token_files::mayHoldVocabulary)) {
-        return std::nullopt;
-    }
-    // A model of bytes or characters needs none, and has no such table.
-    constexpr std::int64_t mostBytesAndMarkers = 1024;
-    const Config* config = checkpoint.config();
-    if (!config || config->has("auto_map") || config->integer("vocab_size").value_or(0) <= mostBytesAndMarkers) {
-        return std::nullopt;
-    }
-    return Cause{.id = cause_ids::tokenizerMismatch,
-                 .message = "The folder has a tokenizer's settings and not its vocabulary.",
-                 .remedy = "transformers 5 then builds a tokenizer that knows no words, and does not warn. Copy "
-                           "tokenizer.json from the model that this one was trained from."};
 }
 
 } // namespace shardwright::logs

@@ -7,7 +7,4 @@ namespace shardwright::logs {
 /// For a model that loads and misbehaves: the faults that show in a few rows of its embedding and its head.
 std::vector<Cause> faultsInTokenRows(const Checkpoint& checkpoint);
 
-/// Nothing unless the folder has tokenizer_config.json, and no file that could hold its tokens.
-std::optional<Cause> findAbsentVocabulary(const Checkpoint& checkpoint);
-
 } // namespace shardwright::logs

@@ -32,7 +32,7 @@ struct Symptom {
     Cause usual;
     /// The ids of the other causes that can bring it about.
     std::vector<std::string> alternatives;
-    /// The findings that would account for it, the likeliest first. A file's name may follow an id, after a space.
+    /// The findings that would account for it, the likeliest first. They are written as `Suspect::is` takes them.
     std::vector<std::string> findings;
     /// The names of the inquiries that look at it more closely, in their order.
     std::vector<std::string> inquiries;

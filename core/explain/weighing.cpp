@@ -21,7 +21,8 @@ bool isSilentFault(const Suspect& suspect)
 {
     // A newer field has a fix only where an older loader would take other values.
     const bool misleadsOlderLoader = suspect.is("needs-newer-loader config.json") && !suspect.cause.fixes.empty();
-    return misleadsOlderLoader || suspect.is("template-mismatch") || suspect.is("stop-token");
+    return misleadsOlderLoader || suspect.is("template-mismatch") || suspect.is("stop-token") ||
+           suspect.is("absent-vocabulary");
 }
 
 /// Whatever would stop the checkpoint is worth knowing, even if the log does not tell of it.
@@ -35,9 +36,6 @@ void addFaultsOfCheckpoint(Deliberation& state)
         }
     }
     if (loadsAndMisbehaves && state.checkpoint) {
-        if (std::optional<Cause> ofVocabulary = findAbsentVocabulary(*state.checkpoint)) {
-            state.addUnlessTold(std::move(*ofVocabulary));
-        }
         for (Cause& cause : faultsInTokenRows(*state.checkpoint)) {
             state.addUnlessTold(std::move(cause));
         }

@@ -41,13 +41,14 @@ public:
         }
         if (place.slot) {
             see(*place.slot, place.member);
-
         } else {
             m_isFilled[m_known.positionOf(*place.parameter)] = true;
         }
 
         if (!weight.shape) {
             m_fit.withoutShape += weight.isQuantized ? 0 : 1;
+        } else if (!place.shape) {
+            m_fit.ofUnknownShape.emplace_back(weight.name);
         } else if (!place.accepts(*weight.shape)) {
             m_fit.misshapen.push_back({std::string(weight.name), *weight.shape, *place.shape});
         }

@@ -34,6 +34,8 @@ struct Fit {
     /// How many tensors have a place, and how many of those have no shape to compare.
     std::size_t placed = 0;
     std::size_t withoutShape = 0;
+    /// These have a place, and the catalogue does not know which shape it takes.
+    std::vector<std::string> ofUnknownShape;
 
     std::size_t faultCount() const { return missing.size() + unexpected.size() + misshapen.size(); }
 };

@@ -43,7 +43,19 @@ class BadSettingsTest : public QObject {
         return openCheckpoint(folder);
     }
 
+    /// A folder with one tensor and these files, whose JSON may have single quotes.
+    CheckpointPtr folderWith(const std::map<std::string, std::string>& files)
+    {
+        const Path folder = m_scratch / fmt::format("folder-{}", ++m_folders);
+        writeFile(folder / "model.safetensors", safetensorsOf({{"weight", {2}}}));
+        for (const auto& [name, text] : files) {
+            writeFile(folder / name, withDoubleQuotes(text));
+        }
+        return openCheckpoint(folder);
+    }
+
     Scratch m_scratch;
+    int m_folders = 0;
 
 private Q_SLOTS:
     void aValueOfTheWrongTypeIsCorrected_data()
@@ -56,6 +68,9 @@ private Q_SLOTS:
         QTest::newRow("count as float") << "max_position_embeddings" << "4096.0" << "4096";
         QTest::newRow("short dtype") << "torch_dtype" << R"("fp32")" << R"("float32")";
         QTest::newRow("dtype as printed") << "dtype" << R"("torch.float32")" << R"("float32")";
+        QTest::newRow("id as text") << "eos_token_id" << R"("2")" << "2";
+        QTest::newRow("labels as list") << "id2label" << R"(["no","yes"])" << R"({"0":"no","1":"yes"})";
+        QTest::newRow("labels swapped") << "id2label" << R"({"no":0,"yes":1})" << R"({"0":"no","1":"yes"})";
         QTest::newRow("no type") << "model_type" << "null" << R"("llama")";
     }
 
@@ -110,6 +125,7 @@ private Q_SLOTS:
         };
         VERIFY_CONTAINS(faultsWith("'mixtral', 'num_local_experts': 2, 'num_experts_per_tok': 3"), "only 2 experts");
         VERIFY_CONTAINS(faultsWith("'mamba2', 'hidden_size': 8, 'expand': 2, 'num_heads': 4, 'head_dim': 8"), "is 32");
+        VERIFY_CONTAINS(faultsWith("'gpt2', 'n_embd': 32, 'n_head': 5"), "n_head = 5");
         VERIFY_CONTAINS(faultsWith("'wav2vec2', 'conv_dim': [4, 4], 'conv_kernel': [3]"), "conv_kernel lists 1");
     }
 
@@ -152,6 +168,86 @@ private Q_SLOTS:
         writeFile(folder / "processor_config.json",
                   R"({"image_processor": {"image_processor_type": "Qwen2VLImageProcessor", "merge_size": 3}})");
         VERIFY_CONTAINS(faultsOf(openCheckpoint(folder)), "Its merge_size is 3");
+    }
+
+    void onlySomeModelsTakeImagesOfOneSize()
+    {
+        const auto faultsWith = [&](const std::string& type, const std::string& settings) {
+            return faultsOf(folderWith(
+                {{"config.json", "{'image_size': 384, 'model_type': '" + type + "'}"},
+                 {"preprocessor_config.json", "{'image_processor_type': 'ViTImageProcessor', " + settings + "}"}}));
+        };
+        VERIFY_CONTAINS(faultsWith("vit", "'size': {'height': 224, 'width': 224}"), "size.height is 224");
+        VERIFY_CONTAINS(faultsWith("vit", "'size': 224"), "size is 224");
+        QCOMPARE(faultsWith("vit", "'size': 384"), "");
+        QCOMPARE(faultsWith("vit", "'size': 224, 'do_resize': false"), "");
+        QCOMPARE(faultsWith("dinov2", "'size': 224"), "");
+    }
+
+    void anOlderLlavaGetsThePatchSizeForItsProcessor()
+    {
+        const CheckpointPtr llava = folderWith(
+            {{"config.json",
+              "{'model_type': 'llava', 'vision_config': {'model_type': 'clip_vision_model', 'patch_size': 14}}"},
+             {"preprocessor_config.json", "{'processor_class': 'LlavaProcessor'}"}});
+        VERIFY_CONTAINS(faultsOf(llava), "no patch_size");
+        const CheckpointPtr fixed = mended(llava);
+        QCOMPARE(faultsOf(fixed), "");
+        QCOMPARE(fixed->config("processor_config.json")->json("patch_size"), "14");
+    }
+
+    void onlySomeTokenizersNeedMerges()
+    {
+        const auto faultsWith = [&](const std::string& tokenizer) {
+            return faultsOf(folderWith({{"config.json", "{}"},
+                                        {"vocab.json", "{'a': 0}"},
+                                        {"tokenizer_config.json", "{'tokenizer_class': '" + tokenizer + "'}"}}));
+        };
+        VERIFY_CONTAINS(faultsWith("Qwen2TokenizerFast"), "only one of vocab.json and merges.txt");
+        QCOMPARE(faultsWith("Wav2Vec2CTCTokenizer"), "");
+    }
+
+    void aSpecialTokenHasToBeText()
+    {
+        std::map<std::string, std::string> files{{"config.json", "{}"},
+                                                 {"tokenizer_config.json", "{'eos_token': {'content': '</s>'}}"}};
+        VERIFY_CONTAINS(faultsOf(folderWith(files)), "eos_token is not plain text");
+        QCOMPARE(faultsOf(mended(folderWith(files))), "");
+        files["special_tokens_map.json"] = "{'eos_token': '</s>'}";
+        QCOMPARE(faultsOf(folderWith(files)), "");
+    }
+
+    void aModelOfBytesNeedsNoVocabulary()
+    {
+        const CheckpointPtr bytes = folderWith({{"config.json", "{'vocab_size': 2000}"},
+                                                {"tokenizer_config.json", "{'tokenizer_class': 'ByT5Tokenizer'}"}});
+        QCOMPARE(cardOf(explained("It writes nonsense", bytes)), "none");
+    }
+
+    void anUnknownTypeIsCorrectedOnlyIfAsked()
+    {
+        const CheckpointPtr typo = llamaWith("model_type", R"("llama3")");
+        VERIFY_CONTAINS(faultsOf(typo), "[unknown-model-type]");
+        QVERIFY(losslessFixes(typo, checkHealth(*typo)).empty());
+        const std::string log = "ValueError: The checkpoint you are trying to load has model type `llama3` but "
+                                "Transformers does not recognize this architecture.";
+        VERIFY_CONTAINS(cardOf(explained(log, typo)), "[config-mismatch]");
+    }
+
+    void aFailedLookupIsTracedToItsField()
+    {
+        VERIFY_CONTAINS(cardOf(explained("KeyError: 'swiglu'", llamaWith("hidden_act", R"("swiglu")"))),
+                        "[config-mismatch] config.json sets hidden_act to swiglu");
+        VERIFY_CONTAINS(cardOf(explained("KeyError: 'relu2'", llamaWith("hidden_act", R"("relu2")"))),
+                        "[loader-too-old] config.json sets hidden_act to relu2");
+    }
+
+    void anotherBadSettingIsNotTheOneThatTheLogTellsOf()
+    {
+        const std::string log = "ValueError: Unknown quantization type, got exl2";
+        VERIFY_CONTAINS(cardOf(explained(log, llamaWith("torch_dtype", R"("bf16")"))), "[quantization-mismatch]");
+        VERIFY_CONTAINS(faultsOf(llamaWith("quantization_config", R"({"bits": 4})")), "no quant_method");
+        QCOMPARE(faultsOf(mended(llamaWith("quantization_config", "{}"))), "");
     }
 
     void aFolderWithoutVocabularyLoadsAndKnowsNoWords()

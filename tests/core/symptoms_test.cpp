@@ -78,7 +78,8 @@ private Q_SLOTS:
                 QCOMPARE(std::ranges::count(logs::symptoms(), other, &logs::Symptom::id), 1);
             }
             for (const std::string& finding : symptom.findings) {
-                QVERIFY2(contains(findings, "`" + finding.substr(0, finding.find(' ')) + "`"), finding.c_str());
+                QVERIFY2(contains(findings, "`" + finding.substr(0, finding.find_first_of(" :")) + "`"),
+                         finding.c_str());
             }
         }
     }
