@@ -67,7 +67,14 @@ class Expressions:
             container = self.value(target.value)
             changed = set_item(self.run, container, self.value(target.slice), value)
             if not same(changed, container):
-                self.assign(target.value, changed)
+                self.write_back(target.value, changed)
+
+    def write_back(self, source: ast.expr, changed: Value) -> None:
+        """Lists and dicts never change here, so the changed one is assigned to where the old one came from."""
+        if isinstance(source, ast.Name):
+            self.frame.owner_of(source.id).set(source.id, changed)
+        else:
+            self.assign(source, changed)
 
     def unpack(self, targets: list[ast.expr], values: Value) -> None:
         offset = 0
@@ -257,9 +264,8 @@ class Expressions:
         receiver = self.value(node.func.value)
         name = node.func.attr
         if name in CHANGING_METHODS and self.run.is_container(receiver):
-            # Lists and dicts never change here, so the changed one is assigned to where the old one came from.
             changed, result = change_container(receiver, name, self.arguments_of(node))
-            self.assign(node.func.value, changed)
+            self.write_back(node.func.value, changed)
             return result
         if isinstance(receiver, (Term, str)):
             return self.run.invoke_method(receiver, name, self.arguments_of(node))

@@ -29,6 +29,12 @@ class Frame:
             self.variables[name] = Cell(UNSET, self.born)
         self.world.write(self.variables[name], value)
 
+    def owner_of(self, name: str) -> Frame:
+        """The innermost frame that has this variable. If none has it, the outermost."""
+        if name in self.variables or not self.outer:
+            return self
+        return self.outer.owner_of(name)
+
     def get(self, name: str) -> Value:
         if name in self.variables and self.variables[name].value is not UNSET:
             return self.world.read(self.variables[name])

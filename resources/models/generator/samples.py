@@ -117,6 +117,12 @@ def _as_published(config: Json, cls: type) -> Json:
     return {alias_of.get(name, name): value for name, value in config.items() if name != "rope_parameters"}
 
 
+def _flattened(config: Json) -> Json:
+    """Before they had a text_config, some models kept those fields at the top."""
+    inner = {name: value for name, value in config["text_config"].items() if name != "model_type"}
+    return inner | {name: value for name, value in config.items() if name != "text_config"}
+
+
 def _filled(config: Json) -> Json:
     """Some classes cannot be built from their own defaults, which leave sizes empty."""
     filled = {}
@@ -194,6 +200,9 @@ def _samples_of(cls: type, count: int) -> list[Sample]:
         samples.append(sample)
         if len(samples) == count:
             break
+    if count == SAMPLES_OF_FIRST_CLASS and samples and isinstance(samples[0].config.get("text_config"), dict):
+        if flat := _try_build(cls, _flattened(samples[0].config)):
+            samples.append(flat)
     return samples
 
 
