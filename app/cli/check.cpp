@@ -23,6 +23,9 @@ void printFix(std::ostream& out, const Checkpoint& checkpoint, const Diagnosis& 
     if (!diagnosis.fix.empty()) {
         const Path target = suggestTarget(checkpoint, usualFormat(checkpoint));
         out << "  Fix: " << recipeCommand(diagnosis.fix, checkpoint.origin, target) << '\n';
+        if (diagnosis.needsPreview()) {
+            out << "  That fix may lose or make up values, or rest on a guess. Try it with --dry-run first.\n";
+        }
         return;
     }
 

@@ -3,6 +3,7 @@
 #include "core/edit/adapter_fit.h"
 #include "core/model/description.h"
 #include "core/model/key_roles.h"
+#include "core/model/peft.h"
 
 #include <fmt/format.h>
 
@@ -27,6 +28,27 @@ lora::AdapterFit fitOfPlainLora(const Checkpoint& adapter, const Checkpoint& bas
     }
 }
 
+/// PEFT passes over a name in modules_to_save that the model does not have, so only the base tells.
+std::optional<Finding> findUnsavedModule(const Checkpoint& adapter, const Checkpoint& base)
+{
+    const Config* config = adapter.config(peft::configFile);
+    if (!config) {
+        return std::nullopt;
+    }
+    for (const std::string& module : peft::savedModules(*config)) {
+        if (peft::hasModule(base, module) && !peft::hasModule(adapter, module)) {
+            return Finding{
+                .id = "adapter-mismatch",
+                .message = fmt::format(
+                    "It has {} in modules_to_save, and the adapter has no such tensor. PEFT fails with a KeyError.",
+                    module),
+                .remedy = "Take it out of that list if it was not trained. Otherwise save the adapter again.",
+                .file = config->file()};
+        }
+    }
+    return std::nullopt;
+}
+
 } // namespace
 
 void examineAgainstBase(Examination& examination, const Checkpoint& adapter, const Checkpoint& base,
@@ -39,6 +61,10 @@ void examineAgainstBase(Examination& examination, const Checkpoint& adapter, con
     }
     const lora::AdapterFit fit = fitOfPlainLora(adapter, base, monitor);
     std::vector<Diagnosis>& diagnoses = examination.diagnoses;
+    if (std::optional<Finding> unsaved = findUnsavedModule(adapter, base)) {
+        examination.verdict = {Verdict::Answer::WillNotLoad, "The adapter lacks a module that its config saves."};
+        diagnoses.insert(diagnoses.begin(), {std::move(*unsaved)});
+    }
     if (fit.misfits.empty()) {
         const bool hasFault = !diagnoses.empty() && diagnoses.front().finding.severity != Severity::Note;
         if (examination.verdict.answer == Verdict::Answer::Unknown) {

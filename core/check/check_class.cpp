@@ -2,10 +2,15 @@
 #include "core/check/checks.h"
 #include "core/check/mending.h"
 #include "core/checkpoint/components.h"
+#include "core/edit/fold.h"
 #include "core/fit/mlx_layout.h"
+#include "core/formats/container.h"
 #include "core/formats/pipeline/pipeline.h"
+#include "core/model/catalogue/catalogue.h"
 #include "core/model/config_keys.h"
+#include "core/model/model_classes.h"
 #include "core/model/model_facts.h"
+#include "core/model/reparametrizations.h"
 #include "core/quant/config_block.h"
 #include "shardwright/base/text.h"
 #include "shardwright/base/units.h"
@@ -14,10 +19,12 @@
 #include "shardwright/keys/key.h"
 #include "shardwright/keys/key_tree.h"
 #include "shardwright/keys/pattern.h"
+#include "shardwright/keys/vocabulary.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace shardwright::checks {
 namespace {
@@ -91,13 +98,24 @@ std::uint64_t ranksShownBy(const Fit& fit)
     return ranks;
 }
 
+/// The unexpected tensors from which missing weights are computed.
+std::vector<std::string> partsOfMissingWeights(const Fit& fit)
+{
+    const std::vector<std::string> missing = namesIn(fit.missing);
+    const std::unordered_set<std::string> wanted(missing.begin(), missing.end());
+    std::vector<std::string> parts = namesIn(fit.unexpected);
+    std::erase_if(
+        parts, [&](const std::string& key) { return !wanted.contains(reparametrizations::weightComputedFrom(key)); });
+    return parts;
+}
+
 /// Words one model's fit as findings, each with the fix that loses nothing if there is one.
 class FitReport {
 public:
     /// In a pipeline, `prefix` is the component's subfolder and a slash.
     FitReport(const Checkpoint& model, const Judgement& judgement, std::string prefix, Diagnoses& found)
         : m_model(model), m_known(*judgement.identity.known), m_fit(*judgement.fit), m_prefix(std::move(prefix)),
-          m_found(found)
+          m_found(found), m_partsOfWeights(partsOfMissingWeights(m_fit))
     {
     }
 
@@ -260,6 +278,10 @@ private:
             return "The model was saved with its adapter still on it. Load it into the same PEFT model, call "
                    "merge_and_unload, and save that. Renaming or dropping would lose what the adapter learned.";
         }
+        if (!m_partsOfWeights.empty()) {
+            return "The model was saved with weight norm, pruning or the like, so those weights are stored as their "
+                   "parts. Do not drop these: compute the weights from them.";
+        }
         return usual;
     }
 
@@ -295,7 +317,19 @@ private:
                          "No edit can make up a weight."));
         if (renaming) {
             offer(*renaming, added);
+        } else if (std::ranges::any_of(m_partsOfWeights, reparametrizations::kindShownBy)) {
+            offerFolding(added);
         }
+    }
+
+    void offerFolding(Diagnosis& diagnosis) const
+    {
+        std::vector<std::string> parts;
+        for (const std::string& part : m_partsOfWeights) {
+            parts.push_back(m_prefix + part);
+        }
+        diagnosis.fixLabel = "Compute the weights…";
+        diagnosis.fix = {foldStep(foldKeys({parts.begin(), parts.end()}))};
     }
 
     void offer(const Renaming& renaming, Diagnosis& diagnosis) const
@@ -348,6 +382,7 @@ private:
     const Fit& m_fit;
     std::string m_prefix;
     Diagnoses& m_found;
+    std::vector<std::string> m_partsOfWeights;
     std::vector<StaleField> m_staleFields;
 };
 
@@ -367,6 +402,29 @@ Judgement judgeAsBuilt(const Checkpoint& model, const std::string& builtClass)
 }
 
 /// `part` is empty unless the model is one of a pipeline's.
+bool fitsClass(const Checkpoint& model, const std::string& className)
+{
+    const std::optional<Fit> fit = judge(model, identify(*model.config(), className)).fit;
+    return fit && fit->faultCount() == 0 && fit->withoutShape == 0 && !fit->isBodyAlone;
+}
+
+/// For a config that names no class of the library's, or brings its own code. Empty if no class of its type fits.
+std::string describeClassOfType(const Checkpoint& model)
+{
+    const Config* config = model.config();
+    if (!config || containerOf(model).runtime != Runtime::Python) {
+        return {};
+    }
+    const std::string type = config->string("model_type").value_or("");
+    const char* autoClass = model_classes::predictsTokens(*config) ? "AutoModelForCausalLM" : "AutoModel";
+    const std::string picked(catalogue::Catalogue::builtIn().classPickedBy(autoClass, type));
+    if (picked.empty() || !fitsClass(model, picked)) {
+        return {};
+    }
+    const char* condition = model_classes::hasCustomCode(*config) ? "Without trust_remote_code" : "By its model_type";
+    return fmt::format(" {}, {} builds a {}, which the tensors fit.", condition, autoClass, picked);
+}
+
 Verdict judgeModel(const Checkpoint& model, const PipelinePart& part, Diagnoses& found, const Monitor& monitor)
 {
     const std::string prefix = part.folder.empty() ? "" : part.folder + "/";
@@ -375,6 +433,9 @@ Verdict judgeModel(const Checkpoint& model, const PipelinePart& part, Diagnoses&
                                            : "It is not the whole of a model."};
     }
     const Judgement judgement = judgeAsBuilt(model, part.className);
+    if (!judgement.identity.known) {
+        return {.reason = judgement.whyNot + describeClassOfType(model)};
+    }
     if (!judgement.fit) {
         return {.reason = judgement.whyNot};
     }
@@ -394,6 +455,14 @@ Verdict judgeModel(const Checkpoint& model, const PipelinePart& part, Diagnoses&
     }
     if (fit.withoutShape > 0) {
         return {.reason = fmt::format("The names are those that {} wants, but no file gives the shapes.", known.name()),
+                .loader = known.loader(),
+                .namesFit = true};
+    }
+    if (const std::string method = quant::Settings(model, {}).method;
+        vocabulary::isListed("methods_of_other_loaders", method)) {
+        return {.reason = fmt::format("Every name and shape is what {} has with this config. The weights are quantized "
+                                      "with {}, which is for other loaders than transformers.",
+                                      known.name(), method),
                 .loader = known.loader(),
                 .namesFit = true};
     }
@@ -450,9 +519,16 @@ Verdict againstClass(const Checkpoint& checkpoint, Diagnoses& found, const Monit
         return judgeModel(checkpoint, {}, found, monitor);
     }
 
-    Verdict whole{Answer::Loads, fmt::format("Every name and shape in {} is what its class wants.",
-                                             listSome(checkpoint.components, checkpoint.components.size()))};
-    for (const std::string& component : checkpoint.components) {
+    // Its class is not in the catalogue, and the pipeline runs without it.
+    constexpr std::string_view safetyChecker = "safety_checker";
+    std::vector<std::string> judged = checkpoint.components;
+    const bool skipsChecker = judged.size() > 1 && std::erase(judged, safetyChecker) > 0;
+    Verdict whole{Answer::Loads,
+                  fmt::format("Every name and shape in {} is what its class wants.", listSome(judged, judged.size()))};
+    if (skipsChecker) {
+        whole.reason += " The safety_checker was not checked.";
+    }
+    for (const std::string& component : judged) {
         const Verdict part =
             judgeModel(componentOf(checkpoint, component), partOf(checkpoint, component), found, monitor);
         if (part.answer != Answer::Loads && whole.answer != Answer::WillNotLoad) {

@@ -50,6 +50,15 @@ std::vector<std::string> absentFromOneLayer(const Checkpoint& checkpoint, const 
 
     const std::string fullLayer = prefixOf(largest);
     const std::string smallLayer = prefixOf(smallest);
+    // Stages of growing width, as in DPT's neck, are not built alike.
+    const auto shapeOf = [](const TensorPtr& tensor) { return tensor->shape; };
+    const auto isLikeFullLayer = [&](std::uint64_t index) {
+        return std::ranges::equal(checkpoint.under(prefixOf(index)), checkpoint.under(fullLayer), {}, shapeOf, shapeOf);
+    };
+    if (std::ranges::count_if(stack.indexes, isLikeFullLayer) == 1) {
+        return {};
+    }
+
     std::vector<std::string> absent;
     for (const TensorPtr& tensor : checkpoint.under(fullLayer)) {
         std::string name = smallLayer + tensor->name.substr(fullLayer.size());

@@ -63,6 +63,18 @@ std::string faultOfAdapterBeside(const Checkpoint& model, const std::string& fil
     return {};
 }
 
+/// It is a note, since a base model and its adapter are also kept together on purpose.
+Finding fittingAdapter(const std::string& file)
+{
+    return {.id = "stray-adapter",
+            .severity = Severity::Note,
+            .message = "The folder has both a whole model and an adapter. With PEFT installed, transformers 5 applies "
+                       "the adapter to these weights, and version 4 to the base model that it names.",
+            .remedy =
+                "If the model is already merged, move the adapter's files out of the folder, or it is applied twice.",
+            .file = file};
+}
+
 } // namespace
 
 void weightsName(const Checkpoint& checkpoint, Diagnoses& found, Verdict& verdict)
@@ -99,6 +111,9 @@ void adapterBeside(const Checkpoint& checkpoint, Diagnoses& found)
         finding.message = faultOfAdapterBeside(checkpoint, *weights);
     }
     if (finding.message.empty()) {
+        if (!finding.file.empty()) {
+            found.push_back({fittingAdapter(finding.file)});
+        }
         return;
     }
     finding.message += " With PEFT installed, transformers loads the adapter of a model's folder too, and then fails "

@@ -71,7 +71,9 @@ void modelType(const Checkpoint& checkpoint, Diagnoses& found)
     }
 
     const std::string type = config->string("model_type").value_or("");
-    if (!catalogue::Catalogue::builtIn().entryOf(type) && fitsExactly(checkpoint, named)) {
+    // Others, such as SpeechT5's vocoder, are published with a stale type, and loaded by their own class.
+    const bool isLoadedByAutoClass = model_classes::predictsTokens(*config);
+    if (isLoadedByAutoClass && !catalogue::Catalogue::builtIn().entryOf(type) && fitsExactly(checkpoint, named)) {
         found.push_back(unknownType(*config, *named));
         return;
     }

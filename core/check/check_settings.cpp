@@ -210,7 +210,8 @@ void checkQuantizationMethod(const Checkpoint& checkpoint, const Config& config,
         return;
     }
     const auto isReported = [](const Diagnosis& each) { return each.finding.id == "quantization-mismatch"; };
-    if (config.has(quant::usualBlock) && quant::Settings(checkpoint, {}).method == "unknown" &&
+    const bool isOfMlx = config.has("quantization");
+    if (config.has(quant::usualBlock) && !isOfMlx && quant::Settings(checkpoint, {}).method == "unknown" &&
         std::ranges::none_of(found, isReported)) {
         found.push_back(badSetting(config, "Its quantization_config has no quant_method. transformers fails on that.",
                                    "Copy the whole field from the config that was saved with these weights."));

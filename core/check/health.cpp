@@ -59,9 +59,8 @@ void addUnreadable(const Checkpoint& checkpoint, Finding finding, checks::Diagno
 
 bool isMendedBySaving(const Finding& finding)
 {
-    constexpr auto ids =
-        std::to_array<std::string_view>({"stale-index", "wrong-total-size", "duplicate-tensor", "shadowed-weights",
-                                         "not-plain-json", "training-ranks", "joined-parts"});
+    constexpr auto ids = std::to_array<std::string_view>(
+        {"stale-index", "wrong-total-size", "duplicate-tensor", "not-plain-json", "training-ranks", "joined-parts"});
     return std::ranges::count(ids, finding.id) > 0;
 }
 
@@ -190,6 +189,13 @@ Verdict withFaultsOfFiles(Verdict ofTensors, const Checkpoint& checkpoint, const
 }
 
 } // namespace
+
+bool Diagnosis::needsPreview() const
+{
+    // These add to a config or leave out objects, and touch no tensor.
+    const bool keepsTensors = finding.id == "needs-newer-loader" || finding.id == "unsafe-pickle";
+    return !fix.empty() && !isFixLossless && !keepsTensors;
+}
 
 std::vector<DiagnosisGroup> groupDiagnoses(std::span<const Diagnosis> diagnoses)
 {

@@ -313,7 +313,7 @@ std::pair<std::string, std::string> excerptsOf(const SettingDifference& row, std
     if (!bothFit && shared > context) {
         start = shared - context;
     }
-    const auto isInsideCharacter = [](char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; };
+
     while (start > 0 && isInsideCharacter(row.left[start])) {
         --start;
     }

@@ -19,10 +19,7 @@ void noteLostModules(const Checkpoint& after, const Checkpoint& before, std::vec
         return;
     }
     for (const std::string& module : peft::savedModules(*config)) {
-        const auto isInModule = [inside = "." + module + "."](const TensorPtr& tensor) {
-            return contains(tensor->name, inside);
-        };
-        if (std::ranges::any_of(before.tensors, isInModule) && std::ranges::none_of(after.tensors, isInModule)) {
+        if (peft::hasModule(before, module) && !peft::hasModule(after, module)) {
             notes.push_back(fmt::format(
                 "adapter_config.json still has {} in modules_to_save, and PEFT fails without it. Remove it there.",
                 module));

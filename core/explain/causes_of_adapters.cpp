@@ -131,11 +131,12 @@ void findLoneAdapter(Leftovers& left)
         base = takeIf(left.absent, [](const std::string& key) { return !roles::isAdapterPart(key); });
     }
 
+    const bool hasBaseLayers = std::ranges::any_of(left.sides.stored, adapter_keys::isInBaseLayer, &StoredKey::name);
     std::vector<std::string> refused;
     if (hasAdapter && !wantsAdapter) {
         if (isAlone) {
             refused.swap(left.extra);
-        } else if (left.sides.wanted.empty() || left.sides.checkpoint) {
+        } else if (left.sides.wanted.empty() || left.sides.checkpoint || hasBaseLayers) {
             refused = takeIf(left.extra, adapter_keys::isLeftUnmerged);
         }
     }

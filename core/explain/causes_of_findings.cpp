@@ -47,9 +47,9 @@ constexpr auto findingsAsCauses = std::to_array<FindingAsCause>({
     {"quantization-mismatch", cause_ids::quantizationMismatch},
     {"wrapper-prefix", cause_ids::renamed},
     {"malformed-key", cause_ids::renamed},
+    {"shadowed-weights", cause_ids::script},
     {"config-mismatch", cause_ids::configMismatch},
     {"missing-layer", cause_ids::configMismatch, {cause_ids::configMismatch, cause_ids::damagedFile}},
-    {"shadowed-weights", cause_ids::script},
     {"stray-adapter", cause_ids::script},
     {"mixed-parts", cause_ids::wrongComponent},
     {"tie-mismatch", cause_ids::tied},
@@ -89,7 +89,13 @@ std::string causeIdOf(const Diagnosis& diagnosis, const FindingAsCause& row, con
     if (finding.id == "not-weights" && isSoundInOtherFormat(checkpoint, finding.file)) {
         return cause_ids::wrongFormat;
     }
-    if (finding.id == "missing-tensor" && !diagnosis.fix.empty()) {
+    // A GGUF's metadata names the architecture, so the file is at odds with itself.
+    if (finding.id == "missing-tensor" && containerOf(checkpoint).runtime == Runtime::LlamaCpp &&
+        diagnosis.fix.empty()) {
+        return cause_ids::configMismatch;
+    }
+    const auto renames = [](const StepPtr& step) { return step->op() == "rename"; };
+    if (finding.id == "missing-tensor" && std::ranges::any_of(diagnosis.fix, renames)) {
         return cause_ids::renamed;
     }
     if (finding.id == "missing-tensor" && std::ranges::all_of(finding.tensors, roles::isTaskHead)) {
@@ -104,8 +110,6 @@ std::string causeIdOf(const Diagnosis& diagnosis, const FindingAsCause& row, con
 
 Suggestion fixFrom(const Diagnosis& diagnosis, const Cause& cause)
 {
-    // These add to a config or leave out objects, and touch no tensor.
-    const bool keepsTensors = cause.id == cause_ids::loaderTooOld || cause.id == cause_ids::pickledObjects;
     constexpr std::string_view ellipsis = "…";
 
     Suggestion fix{.kind = Suggestion::Kind::Fix,
@@ -120,7 +124,7 @@ Suggestion fixFrom(const Diagnosis& diagnosis, const Cause& cause)
     if (fix.title.ends_with(ellipsis)) {
         fix.title.resize(fix.title.size() - ellipsis.size());
     }
-    if (!diagnosis.isFixLossless && !keepsTensors) {
+    if (diagnosis.needsPreview()) {
         fix.kind = Suggestion::Kind::Leftover;
         fix.reason = "Look at the preview first: it may lose or make up values, or rest on a guess.";
         fix.confidence = Confidence::Possible;

@@ -52,6 +52,19 @@ ComputedWeights takeComputedWeights(std::vector<std::string>& withParts, std::ve
     return found;
 }
 
+/// Takes the parts of wanted weights whose formula is not known, and those weights. Returns the parts.
+std::vector<std::string> takeOtherParametrizations(Leftovers& left)
+{
+    const std::unordered_set<std::string> wanted(left.absent.begin(), left.absent.end());
+    std::vector<std::string> parts = takeIf(left.extra, [&](const std::string& key) {
+        return contains(key, "parametrizations.") && wanted.contains(reparametrizations::weightComputedFrom(key));
+    });
+    std::unordered_set<std::string> computed;
+    std::ranges::transform(parts, std::inserter(computed, computed.end()), reparametrizations::weightComputedFrom);
+    std::erase_if(left.absent, [&](const std::string& key) { return computed.contains(key); });
+    return parts;
+}
+
 Suggestion suggestFolding(const ComputedWeights& found, const std::string& scope)
 {
     std::vector<std::string> parts;
@@ -126,6 +139,12 @@ void findComputedWeights(Leftovers& left)
                                    inModel.kind->removing);
         addEvidence(cause, "unexpected", inModel.weights);
         addEvidence(cause, "missing", inModel.parts);
+    } else if (const std::vector<std::string> parts = takeOtherParametrizations(left); !parts.empty()) {
+        cause.message =
+            "The file was saved with a parametrization on some layers, and the model has plain weights there.";
+        cause.remedy = "No rename helps, and only its own code can compute the weights. Register it on those layers "
+                       "before you load the file, and call remove_parametrizations afterwards.";
+        addEvidence(cause, "unexpected", parts);
     } else {
         return;
     }

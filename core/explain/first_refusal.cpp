@@ -178,7 +178,8 @@ bool fileHoldsKey(const Path& file, const std::string& key)
 std::optional<Cause> findKeyInOtherFile(const LoaderLog& log, const Checkpoint& checkpoint)
 {
     const std::string& refused = log.unexpected.keys.front();
-    if (!isServingLoader(log.loader) || holdsKey(checkpoint, refused) || checkpoint.origin != checkpoint.folder) {
+    const bool isFolderGiven = !checkpoint.folder.empty() && checkpoint.origin == checkpoint.folder;
+    if (!isServingLoader(log.loader) || holdsKey(checkpoint, refused) || !isFolderGiven) {
         return std::nullopt;
     }
     for (const std::string& file : listFolder(checkpoint.folder).files) {

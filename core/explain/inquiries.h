@@ -59,6 +59,7 @@ Outcome resumable(const Case& about, Cause& cause);
 Outcome pickledModule(const Case& about, Cause& cause);
 
 // inquiries_of_configs.cpp
+Outcome assertedField(const Case& about, Cause& cause);
 Outcome modelType(const Case& about, Cause& cause);
 Outcome writtenBy(const Case& about, Cause& cause);
 Outcome ignoredScaling(const Case& about, Cause& cause);
@@ -97,6 +98,7 @@ Outcome storedOptimizer(const Case& about, Cause& cause);
 Outcome storedSetting(const Case& about, Cause& cause);
 
 // inquiries_of_tensors.cpp
+Outcome plainWeights(const Case& about, Cause& cause);
 Outcome shapes(const Case& about, Cause& cause);
 Outcome quantized(const Case& about, Cause& cause);
 Outcome gpuCounts(const Case& about, Cause& cause);

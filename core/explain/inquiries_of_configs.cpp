@@ -38,6 +38,14 @@ std::optional<Tokenizer> tokenizerFor(const Case& about, Cause& cause)
     }
 }
 
+/// LLaVA's code, and the projects that began as copies of it, register a type for each language model.
+bool isTypeOfFork(const std::string& type)
+{
+    const auto startsType = [&](const std::string& start) { return type.starts_with(start); };
+    return std::ranges::any_of(vocabulary::list("model_types_of_forks"), startsType) &&
+           !catalogue::Catalogue::builtIn().entryOf(type);
+}
+
 void offerMoreRows(std::span<const TensorPtr> matrices, std::uint64_t rows, Cause& cause)
 {
     std::vector<std::string> patterns;
@@ -81,6 +89,13 @@ Outcome modelType(const Case& about, Cause& cause)
     const catalogue::Catalogue& known = catalogue::Catalogue::builtIn();
     if (!type.empty() && !known.classPickedBy("AutoModel", type).empty()) {
         cause.remedy = fmt::format("Update the loader: {} has the type {}.", known.versionOf("transformers"), type);
+    }
+    if (isTypeOfFork(type) && !(config && model_classes::hasCustomCode(*config))) {
+        return settleAs(cause, cause_ids::wrongFormat,
+                        fmt::format("The type {} comes from its authors' own package, and {} does not have it either.",
+                                    type, known.versionOf("transformers")),
+                        "Load it with that package. Or take a copy that was converted for transformers, whose name "
+                        "often ends in -hf.");
     }
     if (!about.checkpoint) {
         return Outcome::Open;
@@ -359,6 +374,26 @@ Outcome tiktokenFile(const Case& about, Cause& cause)
         cause.furtherStep = "to-transformers";
     }
     return Outcome::Settled;
+}
+
+Outcome assertedField(const Case& about, Cause& cause)
+{
+    const Config* config = about.checkpoint->config();
+    const std::string& name = about.complaint.name;
+    if (!config || name.empty()) {
+        return Outcome::Open;
+    }
+    const std::string scope = config_keys::textScope(*config);
+    const std::string key = config->has(scope + name) ? scope + name : name;
+    if (!config->has(key)) {
+        return Outcome::Open;
+    }
+    constexpr std::size_t longestValue = 60;
+    return settleAs(cause, cause_ids::configMismatch,
+                    fmt::format("config.json sets {} to {}, which the loader rules out for this model.", key,
+                                abbreviated(config->json(key), longestValue)),
+                    "Compare it with the config of the model that this one was trained from. If that has the same "
+                    "value, update the loader.");
 }
 
 } // namespace shardwright::logs::inquiries

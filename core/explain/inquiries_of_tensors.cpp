@@ -292,4 +292,15 @@ Outcome doubledInFile(const Case& about, Cause& /*cause*/)
     return std::ranges::any_of(about.checkpoint->tensors, isDoubled) ? Outcome::Dismissed : Outcome::Settled;
 }
 
+Outcome plainWeights(const Case& about, Cause& cause)
+{
+    if (about.hasFault || !hasOwnBytes(*about.checkpoint) || declaresQuantization(*about.checkpoint) ||
+        !schemesOf(about.checkpoint).empty()) {
+        return Outcome::Open;
+    }
+    return settleAs(cause, cause_ids::loaderTooOld,
+                    "The checkpoint is not quantized, and this version of the loader has no place for its experts.",
+                    "Update the loader, or go back a release. If you asked it to quantize the model, leave that out.");
+}
+
 } // namespace shardwright::logs::inquiries

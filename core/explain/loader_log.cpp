@@ -55,6 +55,19 @@ void dropReportOfBaseModel(std::vector<Sighting>& sightings)
     }
 }
 
+/// ComfyUI prints a few harmless keys of the checkpoint before it comes to a LoRA.
+void dropReportBeforeLora(std::vector<Sighting>& sightings)
+{
+    const auto isOfComfy = [](const Sighting& each) { return each.message->loader->name == logs::comfyLoaderName; };
+    const auto isOfLora = [&](const Sighting& each) { return isOfComfy(each) && each.message->loader->loadsAdapters; };
+    const auto isOfTextEncoder = [&](const Sighting& each) {
+        return isOfComfy(each) && std::string_view(each.message->words).starts_with("clip ");
+    };
+    if (std::ranges::any_of(sightings, isOfLora)) {
+        std::erase_if(sightings, isOfTextEncoder);
+    }
+}
+
 /// Gathers what the messages of a log say, with each key once.
 class LogBuilder {
 public:
@@ -203,6 +216,7 @@ LoaderLog readLoaderLog(std::string bytes)
     const std::string text = logs::cleanLog(decodeText(std::move(bytes)));
     std::vector<Sighting> sightings = logs::findMessages(text);
     dropReportOfBaseModel(sightings);
+    dropReportBeforeLora(sightings);
 
     LogBuilder builder;
     for (std::size_t i = 0; i < sightings.size(); ++i) {

@@ -43,6 +43,8 @@ constexpr auto messageTable = std::to_array<Message>({
     {&lightning, Unexpected, "keys that are not in the model state dict but in the checkpoint:"},
 
     {&transformers, Missing, "newly initialized:"},
+    {&transformers, Missing, "not initialized from pretrained model:"},
+    {&transformers, Unexpected, "Weights from pretrained model not used in <class>:"},
     {&transformers, Unexpected, "were not used when initializing <class>:"},
     {&transformers, Mismatch, "<key>: found shape <checkpoint> in the checkpoint and <model> in the model"},
     {&transformers, Missing, "<key> | MISSING"},

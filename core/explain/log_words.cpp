@@ -28,6 +28,7 @@ std::vector<Placeholder> makePlaceholders()
         {"<key>", R"((?P<key>(?:\w|\{\d[\d,. ]*\})(?:[\w./-]|\{\d[\d,. ]*\})*))"},
         {"<number>", R"((?P<number>\d+))"},
         {"<name>", R"((?P<name>[\w./\\:@+-]*))"},
+        {"<word>", "[A-Za-z]+"},
         {"<unfinished>", R"(\d{1,2}%[^\n%]*(?:\n[^\n%]*){0,3}\s*\z)"},
         {"<end>", R"(\b)"},
         {"<checkpoint>", "(?P<checkpoint>" + shape + ")"},
@@ -62,7 +63,7 @@ std::string expressionFor(std::string_view words)
 
         expression += RE2::QuoteMeta({words.data(), 1});
         words.remove_prefix(1);
-        if (!words.empty()) {
+        if (!words.empty() && !isInsideCharacter(words.front())) {
             expression += R"(\n?)"; // A line may break inside any word.
         }
     }

@@ -11,6 +11,7 @@
 /// The notation in which the tables give a loader's words. A space stands for any spacing, `'` for any quotation mark,
 /// ` ~ ` for a few other words and ` ... ` for any text on this line and the next. `<key>`, `<name>`, `<number>`,
 /// `<checkpoint>` and `<model>` capture a tensor's name, another name, a number and two shapes.
+/// `<word>` is one or more letters.
 /// `<unfinished>` is a percentage below 100, with at most three more lines and no other percentage after it.
 namespace shardwright::logs {
 

@@ -27,6 +27,8 @@ void addQuestionsOfCheckpoint(Explanation& answer, const Checkpoint& checkpoint,
     }
 
     if (!answer.log.showsError) {
+        answer.wouldSettle.emplace_back("A run in another loader, or in another release of this one. If only one of "
+                                        "them answers badly, the fault is its own.");
         answer.wouldSettle.emplace_back("If it was converted, a comparison of its values with the original's: the rows "
                                         "of q and k can be in another order, which no shape shows.");
     }

@@ -108,6 +108,12 @@ std::optional<Cause> likelyFaultOfLoader(const LoaderLog& log, const Checkpoint&
                      .remedy = "Update the loader, and look for the model among those that it supports."};
     }
 
+    // These nodes work the model out from the file, so there is no config or class to get wrong.
+    const auto ofNode = std::ranges::find(log.complaints, "denoiser-built-from-file", &Complaint::symptom);
+    if (ofNode != log.complaints.end() && hasOnlyNotes(examination) && !log.mismatches.empty()) {
+        return symptomOf(*ofNode).usual;
+    }
+
     const bool isInLayersOfGguf = log.loader.name == llamaCppLoaderName && !log.mismatches.empty() &&
                                   !roles::layerOf(log.mismatches.front().key).empty();
     if (isInLayersOfGguf && hasOnlyNotes(examination)) {

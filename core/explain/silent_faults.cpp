@@ -4,11 +4,13 @@
 #include "core/model/chat_tokens.h"
 #include "core/model/key_roles.h"
 #include "core/model/tied_weights.h"
+#include "core/storage/storages.h"
 #include "shardwright/base/error.h"
 #include "shardwright/base/text.h"
 #include "shardwright/checkpoint/tiling.h"
 #include "shardwright/edit/ties.h"
 #include "shardwright/numeric/values.h"
+#include "shardwright/open/open.h"
 
 #include <fmt/format.h>
 
@@ -99,6 +101,23 @@ std::optional<Cause> findUntrainedMarkers(const Checkpoint& checkpoint, std::spa
     return cause;
 }
 
+/// Goes by the first row of each matrix. Null if none differs.
+const Tensor* findOtherValues(const Checkpoint& one, const Checkpoint& other, const Monitor& monitor)
+{
+    for (const TensorPtr& tensor : one.tensors) {
+        monitor.throwIfCancelled();
+        const Tensor* twin = other.find(tensor->name);
+        if (!twin || !twin->data || !tensor->data || twin->dtype != tensor->dtype || twin->shape != tensor->shape) {
+            continue;
+        }
+        if (const std::optional<Tile> row = rowOf(*tensor, 0);
+            row && readTile(*tensor->data, *row) != readTile(*twin->data, *row)) {
+            return tensor.get();
+        }
+    }
+    return nullptr;
+}
+
 } // namespace
 
 std::vector<Cause> faultsInTokenRows(const Checkpoint& checkpoint)
@@ -118,6 +137,33 @@ std::vector<Cause> faultsInTokenRows(const Checkpoint& checkpoint)
         }
     }
     return causes;
+}
+
+std::optional<Cause> findHiddenSave(const Checkpoint& checkpoint, const Monitor& monitor)
+{
+    if (!checkpoint.entryFile.starts_with("model.safetensors") || !isLocal(checkpoint.folder)) {
+        return std::nullopt;
+    }
+    for (const char* file : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
+        if (std::ranges::count(checkpoint.otherWeights, file) == 0) {
+            continue;
+        }
+        try {
+            const CheckpointPtr hidden = openCheckpoint(checkpoint.folder / file, monitor);
+            if (const Tensor* differing = findOtherValues(checkpoint, *hidden, monitor)) {
+                Cause cause{
+                    .id = cause_ids::script,
+                    .message = fmt::format("The folder has two saves with other values, and loaders take {} before {}.",
+                                           checkpoint.entryFile, file),
+                    .remedy = "Move the files of the older save out of the folder."};
+                addEvidenceLine(cause, "differs", differing->name);
+                return cause;
+            }
+        } catch (const Error& error) {
+            rethrowUnlessDamage(error);
+        }
+    }
+    return std::nullopt;
 }
 
 } // namespace shardwright::logs

@@ -13,6 +13,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 namespace shardwright::logs {
 namespace {
@@ -21,8 +22,8 @@ bool isSilentFault(const Suspect& suspect)
 {
     // A newer field has a fix only where an older loader would take other values.
     const bool misleadsOlderLoader = suspect.is("needs-newer-loader config.json") && !suspect.cause.fixes.empty();
-    return misleadsOlderLoader || suspect.is("template-mismatch") || suspect.is("stop-token") ||
-           suspect.is("absent-vocabulary");
+    constexpr std::array silent{"template-mismatch", "stop-token", "absent-vocabulary", "stray-adapter"};
+    return misleadsOlderLoader || std::ranges::any_of(silent, [&](const char* id) { return suspect.is(id); });
 }
 
 /// Whatever would stop the checkpoint is worth knowing, even if the log does not tell of it.
@@ -38,6 +39,9 @@ void addFaultsOfCheckpoint(Deliberation& state)
     if (loadsAndMisbehaves && state.checkpoint) {
         for (Cause& cause : faultsInTokenRows(*state.checkpoint)) {
             state.addUnlessTold(std::move(cause));
+        }
+        if (std::optional<Cause> ofOtherSave = findHiddenSave(*state.checkpoint, state.monitor)) {
+            state.addUnlessTold(std::move(*ofOtherSave));
         }
         if (std::optional<Cause> ofExperts = findExpertsThatServersSkip(*state.checkpoint, state.monitor)) {
             state.addUnlessTold(std::move(*ofExperts));

@@ -28,7 +28,8 @@ bool mendsConfig(const Suspect& suspect)
 bool accountsForAllKeys(const Suspect& suspect)
 {
     const bool isSureRenaming = suspect.cause.id == cause_ids::renamed && suspect.diagnosis->isFixLossless;
-    return mendsConfig(suspect) || suspect.is("shadowed-weights") || isSureRenaming;
+    const bool isGapInGguf = suspect.is("missing-tensor") && suspect.cause.id == cause_ids::configMismatch;
+    return mendsConfig(suspect) || suspect.is("shadowed-weights") || isSureRenaming || isGapInGguf;
 }
 
 /// Whether the loader met a tensor in another shape than the opened weights have it in.

@@ -126,6 +126,9 @@ private:
         if (m_isFilled[position] || m_known.ties().contains(position) || m_known.ignoresIfMissing(parameter)) {
             return false;
         }
+        if (m_known.computesPositions() && parameter.name.ends_with("embed_positions.weight")) {
+            return false;
+        }
         return !(parameter.isBuffer && roles::isComputedBuffer(parameter.name));
     }
 

@@ -19,7 +19,8 @@ bool declaresQuantization(const Checkpoint& checkpoint)
 {
     const Config* config = checkpoint.config();
     const bool hasBlock = config && (config->has(quant::usualBlock) || config->has(quant::mlxBlock));
-    return hasBlock || !quant::declaredSchemes(checkpoint).empty();
+    const bool isOfModelOpt = checkpoint.config("hf_quant_config.json") != nullptr;
+    return hasBlock || isOfModelOpt || !quant::declaredSchemes(checkpoint).empty();
 }
 
 void forEachLogicalWeight(const Checkpoint& checkpoint, const std::function<void(const LogicalWeight&)>& take)

@@ -12,9 +12,18 @@ std::string classNamedBy(const Config& config)
 {
     const std::vector<std::string> classes = config.strings("architectures");
     if (!classes.empty()) {
-        return classes.front();
+        // The published t5-base and t5-large have the name that their class had in 2019.
+        return classes.front() == "T5WithLMHeadModel" ? "T5ForConditionalGeneration" : classes.front();
     }
-    return config.string("_class_name").value_or("");
+    std::string name = config.string("_class_name").value_or("");
+    // diffusers has split this class in three, and chooses by that field.
+    if (name == "Transformer2DModel" && config.string("norm_type") == "ada_norm_single") {
+        return "PixArtTransformer2DModel";
+    }
+    if (name == "Transformer2DModel" && config.string("norm_type") == "ada_norm_zero") {
+        return "DiTTransformer2DModel";
+    }
+    return name;
 }
 
 } // namespace

@@ -167,7 +167,8 @@ bool isComputedBuffer(std::string_view key)
     // GPT-2 and its kin called their causal mask `bias`.
     const bool isMask = key.ends_with(".attn.bias") || key.ends_with(".attention.bias");
     const bool isSettingOfLoss = ending == "pos_weight" && containsAny(key, {"loss", "criterion"});
-    return isMask || isSettingOfLoss || ending == "num_batches_tracked" ||
+    const bool isTableOfSines = key.ends_with("encode_positions.pe") || key.ends_with("embed_positions.weights");
+    return isMask || isSettingOfLoss || isTableOfSines || ending == "num_batches_tracked" ||
            vocabulary::isListed("computed_buffers", ending);
 }
 

@@ -23,14 +23,14 @@ bool mayBeLearnedEmbedding(std::string_view key)
 bool mayEmbedTokens(std::string_view key)
 {
     const std::string name = asciiLower(key);
-    return contains(name, "emb") && !contains(name, "pos") && !contains(name, "patch");
+    return contains(name, "emb") && !contains(name, "pos") && !contains(name, "patch") && !contains(name, "rel_emb");
 }
 
 bool hasEntryPerPosition(std::string_view key)
 {
     constexpr auto words = std::to_array<std::string_view>({"pos_emb", "position_emb", "positional_emb",
                                                             "embed_positions", "position_bias", "position_index",
-                                                            "position_ids", "rel_pos", "wpe.", "attn_mask"});
+                                                            "position_ids", "rel_pos", "rel_emb", "wpe.", "attn_mask"});
     return std::ranges::any_of(words, [&](std::string_view word) { return contains(key, word); });
 }
 

@@ -1,8 +1,10 @@
 #include "core/model/known_class.h"
 
 #include "core/model/catalogue/evaluator.h"
+#include "core/model/key_roles.h"
 #include "shardwright/base/text.h"
 #include "shardwright/keys/key.h"
+#include "shardwright/keys/vocabulary.h"
 
 #include <algorithm>
 #include <deque>
@@ -182,6 +184,12 @@ bool KnownClass::isOfTransformers() const
     return m_blueprint.submodels.front().facts.find("type").isKnown();
 }
 
+bool KnownClass::computesPositions() const
+{
+    const Value type = m_blueprint.submodels.front().facts.find("type");
+    return vocabulary::isListed("models_that_compute_positions", type.asText());
+}
+
 catalogue::Expression KnownClass::factOfAllSubmodels(std::string_view fact) const
 {
     std::vector<std::string> patterns;
@@ -262,6 +270,10 @@ void KnownClass::makeSlots()
     std::map<std::string, Group> groups;
     for (const Parameter& each : parameters()) {
         catalogue::Converted converted = m_conversions.forSaving(each.name);
+        // ESM's rule for saving its rotary buffer gives a name with a star that stands for nothing.
+        if (each.isBuffer && roles::isComputedBuffer(each.name) && contains(converted.names.front(), "*")) {
+            converted.names = {each.name};
+        }
         if (converted.converter) {
             Group& group = groups[converted.names.front()];
             group.parameters.emplace(converted.source, positionOf(each));

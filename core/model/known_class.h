@@ -59,6 +59,8 @@ public:
 
     std::string name() const;
     bool isOfTransformers() const;
+    /// Whether its table of positions is one of sines, which the loader fills in if the file has none.
+    bool computesPositions() const;
     /// Such as "transformers 5.27.1".
     const std::string& loader() const { return m_loader; }
     /// The first segment of the names of the body's weights, in a class that has a head.

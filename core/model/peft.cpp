@@ -122,6 +122,13 @@ std::vector<std::string_view> targetsThatName(std::string_view module)
     return targets;
 }
 
+bool hasModule(const Checkpoint& checkpoint, const std::string& module)
+{
+    const std::string inside = "." + module + ".";
+    return std::ranges::any_of(checkpoint.tensors,
+                               [&](const TensorPtr& tensor) { return contains("." + tensor->name, inside); });
+}
+
 std::vector<std::string> savedModules(const Config& config)
 {
     return config.strings("modules_to_save");

@@ -293,21 +293,34 @@ void checkLostPipelineIndex(Checkpoint& checkpoint, const FolderListing& listing
          .file = pipelineIndex});
 }
 
+/// Empty if the index cannot be read.
+std::vector<std::string> filesListedBy(const Path& index)
+{
+    std::vector<std::string> names;
+    try {
+        for (const auto& file :
+             readShardIndex(decodeText(openSource(index)->readAll(limits::textBytes)), index.string()).files) {
+            names.push_back(file.name);
+        }
+    } catch (const Error& error) {
+        rethrowUnlessDamage(error);
+    }
+    return names;
+}
+
 /// mlx-lm writes an index also for a single file.
 bool areOneSetOfWeights(const Checkpoint& opened, const Candidate& other)
 {
     if (other.kind != Candidate::Kind::Index) {
         return opened.shards.size() == 1 && opened.shards.front().file == other.file;
     }
-    try {
-        const Path path = opened.folder / other.file;
-        const ShardIndex index =
-            readShardIndex(decodeText(openSource(path)->readAll(limits::textBytes)), path.string());
-        return index.files.size() == 1 && index.files.front().name == opened.entryFile;
-    } catch (const Error& error) {
-        rethrowUnlessDamage(error);
-        return false;
-    }
+    return filesListedBy(opened.folder / other.file) == std::vector{opened.entryFile};
+}
+
+bool hasLostItsShards(const Checkpoint& opened, const Candidate& index, const FolderListing& listing)
+{
+    const std::vector<std::string> files = filesListedBy(opened.folder / index.file);
+    return !files.empty() && std::ranges::none_of(files, [&](const std::string& file) { return listing.has(file); });
 }
 
 } // namespace
@@ -444,12 +457,20 @@ void checkShadowing(Checkpoint& checkpoint, const FolderListing& listing, std::s
         if (!isSameFamily || name->isIndex == opened->isIndex || areOneSetOfWeights(checkpoint, other)) {
             continue;
         }
-        reportShadowing(
-            checkpoint,
-            fmt::format("It hides the weights of {}: transformers loads a single file before any shards, "
-                        "and other loaders do the opposite. One of the two is probably from an earlier save.",
-                        other.file),
-            "Delete the older one, or open the one you want and save it to a new folder.");
+        if (name->isIndex && hasLostItsShards(checkpoint, other, listing)) {
+            reportShadowing(checkpoint,
+                            fmt::format("{} is left from an earlier save: the shards that it lists are not there. "
+                                        "Loaders that prefer an index fail on it.",
+                                        other.file),
+                            "Delete the index.");
+        } else {
+            reportShadowing(
+                checkpoint,
+                fmt::format("It hides the weights of {}: transformers loads a single file before any shards, "
+                            "and other loaders do the opposite. One of the two is probably from an earlier save.",
+                            other.file),
+                "Delete the older one, or open the one you want and save it to a new folder.");
+        }
         return;
     }
     if (!opened->isIndex && opened->isStandard()) {

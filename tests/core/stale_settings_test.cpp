@@ -215,7 +215,8 @@ private Q_SLOTS:
 
         writeFile(folder / "model-00001-of-00002.safetensors", safetensorsOf(pairsNamed({"w"})));
         const Explanation answer = explained("", openCheckpoint(folder));
-        VERIFY_CONTAINS(cardOf(answer), "second set of weights");
+        VERIFY_CONTAINS(cardOf(answer), "shards of another save");
+        VERIFY_CONTAINS(answer.causes.at(1).remedy, "second set of weights");
         QVERIFY(answer.recipe().empty());
     }
 

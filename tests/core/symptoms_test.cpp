@@ -20,7 +20,7 @@ class SymptomsTest : public QObject {
         QString text = QString::fromStdString(message.words);
         text.replace("<name>", "some").replace("<number>", "7").replace("<end>", "").replace(" ... ", " /data/x ");
         text.replace("<checkpoint>", "torch.Size([4, 2])").replace("<model>", "[6, 2]");
-        text.replace("<unfinished>", "50%");
+        text.replace("<unfinished>", "50%").replace("<word>", "ab");
         return text.toStdString();
     }
 

@@ -14,6 +14,9 @@ struct Diagnosis {
     Recipe fix;
     /// The fix keeps every value, and rests on no guess.
     bool isFixLossless = false;
+
+    /// Whether the fix may lose or make up values, or rests on a guess.
+    bool needsPreview() const;
 };
 
 /// Whether the class that the config names would take the checkpoint.

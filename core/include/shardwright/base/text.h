@@ -52,6 +52,12 @@ constexpr bool contains(std::string_view text, std::string_view part)
     return text.find(part) != std::string_view::npos;
 }
 
+/// Whether the byte continues a character of UTF-8, and starts none.
+constexpr bool isInsideCharacter(char byte)
+{
+    return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U;
+}
+
 constexpr bool isDigit(char character)
 {
     return character >= '0' && character <= '9';
