@@ -55,8 +55,11 @@ void throwNoMatch(const Checkpoint& checkpoint, const std::string& pattern, bool
         remedy = fmt::format("Check it against the keys, which look like {}.",
                              checkpoint.tensors[checkpoint.tensors.size() / 2]->name);
     }
-    throw Error(
-        {.code = ErrorCode::NoMatch, .cause = fmt::format("No tensor matches '{}'.", pattern), .remedy = remedy});
+    throw Error({.code = ErrorCode::NoMatch,
+                 .cause = fmt::format("No tensor matches '{}'.", pattern),
+                 .remedy = remedy,
+                 .typed = pattern,
+                 .meant = wider});
 }
 
 void requireMatches(const Checkpoint& checkpoint, const PatternSet& patterns)

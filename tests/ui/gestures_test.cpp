@@ -59,6 +59,24 @@ private Q_SLOTS:
         QCOMPARE(names(user), (Names{"0.a", "0.b", "0.c", "1.a", "1.b", "1.c"}));
     }
 
+    void aHintedPatternIsOneClickAway()
+    {
+        Driver user;
+        user.open({writeModel(user.scratch() / "m", pairsNamed({"net.attn.q", "net.attn.k", "net.mlp.up"}))});
+        user.click("rename");
+        user.type("from", "attn");
+        user.type("to", "mixer");
+        user.click("useHint");
+        user.click("apply");
+        QCOMPARE(names(user), (Names{"net.mixer.k", "net.mixer.q", "net.mlp.up"}));
+
+        user.trigger("drop");
+        user.type("patterns", "mixer.*");
+        user.click("useHint");
+        user.click("apply");
+        QCOMPARE(names(user), (Names{"net.mlp.up"}));
+    }
+
     void aDisabledApplySaysWhy()
     {
         Driver user;

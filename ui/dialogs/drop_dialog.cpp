@@ -26,6 +26,7 @@ DropDialog::DropDialog(DocumentPtr document, Matches matches, const std::vector<
     form().addRow(matches == Matches::AreKept ? tr("&Keep") : tr("&Drop"), m_patterns);
 
     connect(m_patterns, &QPlainTextEdit::textChanged, this, &DropDialog::refresh);
+    connect(this, &EditDialog::hintTaken, this, &DropDialog::takeHint);
     // A plain Return starts a new line in the field.
     new QShortcut(Qt::CTRL | Qt::Key_Return, this, this, &EditDialog::accept);
     refresh();
@@ -46,6 +47,15 @@ Recipe DropDialog::typedSteps() const
         return {keepStep(typed)};
     }
     return {dropStep(typed)};
+}
+
+void DropDialog::takeHint(const QString& typed, const QString& meant)
+{
+    QStringList lines = m_patterns->toPlainText().split('\n');
+    std::ranges::replace(lines, typed, meant);
+    m_patterns->setPlainText(lines.join('\n'));
+    m_patterns->moveCursor(QTextCursor::End);
+    m_patterns->setFocus();
 }
 
 void DropDialog::refresh()

@@ -21,6 +21,7 @@ protected:
 private:
     Recipe typedSteps() const;
     void refresh();
+    void takeHint(const QString& typed, const QString& meant);
 
     Matches m_matches;
     QPlainTextEdit* m_patterns;

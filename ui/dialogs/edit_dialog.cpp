@@ -10,6 +10,7 @@
 #include <QFormLayout>
 #include <QFrame>
 #include <QHBoxLayout>
+#include <QMetaMethod>
 #include <QVBoxLayout>
 
 #include <algorithm>
@@ -79,6 +80,9 @@ QStringList describeTally(const ChangeTally& tally, std::size_t tensorCount)
 EditDialog::EditDialog(DocumentPtr document, const QString& title, QWidget* parent)
     : QDialog(parent), m_document(std::move(document)), m_form(new QFormLayout), m_model(new PreviewModel(this)),
       m_notes(makeParagraph({}, "muted")), m_warnings(makeWarnings()), m_status(makeParagraph()),
+      m_useHint(makeButton(
+          tr("&Use that pattern"), "useHint", this,
+          [this] { Q_EMIT hintTaken(QString::fromStdString(m_fault.typed), QString::fromStdString(m_fault.meant)); })),
       m_apply(makeButton(tr("Apply"), "apply", this, &EditDialog::accept, "primary"))
 {
     setAttribute(Qt::WA_DeleteOnClose);
@@ -95,7 +99,7 @@ EditDialog::EditDialog(DocumentPtr document, const QString& title, QWidget* pare
     makeColumn(card, {1, 4, 1, 4}, 0)->addWidget(m_view);
 
     QPushButton* cancel = makeButton(tr("Cancel"), "cancel", this, &QDialog::reject);
-    QHBoxLayout* bottom = makeRow({m_status, cancel, m_apply});
+    QHBoxLayout* bottom = makeRow({m_status, m_useHint, cancel, m_apply});
     bottom->setStretch(0, 1);
     QVBoxLayout* column = makeColumn(this, {16, 16, 16, 14}, 12);
     column->addLayout(m_form);
@@ -105,7 +109,7 @@ EditDialog::EditDialog(DocumentPtr document, const QString& title, QWidget* pare
     column->addLayout(bottom);
 
     showPreview({});
-    connect(&m_job, &Job::failed, this, [this](const Problem& problem) { showFault(shown(problem)); });
+    connect(&m_job, &Job::failed, this, &EditDialog::showFault);
     connect(m_document.get(), &Document::settled, this, &EditDialog::startPreview);
 }
 
@@ -146,7 +150,7 @@ void EditDialog::preview(const std::function<Recipe()>& makeSteps)
         m_steps = makeSteps();
     } catch (const Error& error) {
         m_steps.clear();
-        showFault(shown(error.problem()));
+        showFault(error.problem());
         return;
     }
     if (m_steps.empty()) {
@@ -228,6 +232,7 @@ EditDialog::Preview EditDialog::previewReplacing(const Recipe& steps, const Reci
 
 void EditDialog::showPreview(Preview result)
 {
+    m_useHint->hide();
     m_status->setText(result.summary);
     setRole(m_status, result.collisions > 0 ? "error" : "");
 
@@ -256,11 +261,13 @@ void EditDialog::showPreview(Preview result)
     }
 }
 
-void EditDialog::showFault(const QString& text)
+void EditDialog::showFault(const Problem& problem)
 {
     m_acceptsWhenReady = false;
-    showPreview({.summary = breakable(text)});
+    showPreview({.summary = breakable(shown(problem))});
     setRole(m_status, "error");
+    m_fault = problem;
+    m_useHint->setVisible(!problem.meant.empty() && isSignalConnected(QMetaMethod::fromSignal(&EditDialog::hintTaken)));
 }
 
 void EditDialog::accept()

@@ -30,6 +30,10 @@ public:
 
     void accept() override;
 
+Q_SIGNALS:
+    /// The user takes the pattern that a hint names. Its button is shown only in a dialog that connects to this.
+    void hintTaken(const QString& typed, const QString& meant);
+
 protected:
     QFormLayout& form() { return *m_form; }
     /// For steps that change no tensor.
@@ -59,7 +63,7 @@ private:
     /// Waits for the document's earlier edits, since the preview is of their result.
     void startPreview();
     void showPreview(Preview result);
-    void showFault(const QString& text);
+    void showFault(const Problem& problem);
 
     DocumentPtr m_document;
     Recipe m_steps;
@@ -70,7 +74,9 @@ private:
     QLabel* m_notes;
     QLabel* m_warnings;
     QLabel* m_status;
+    QPushButton* m_useHint;
     QPushButton* m_apply;
+    Problem m_fault;
     Job m_job;
     bool m_hasFixedSteps = false;
     /// Enter was pressed before the preview arrived.

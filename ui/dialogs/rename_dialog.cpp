@@ -39,6 +39,7 @@ RenameDialog::RenameDialog(DocumentPtr document, const RenameRule& rule, Changed
 
     connect(m_from, &QLineEdit::textChanged, this, &RenameDialog::refresh);
     connect(m_to, &QLineEdit::textChanged, this, &RenameDialog::refresh);
+    connect(this, &EditDialog::hintTaken, this, &RenameDialog::takeHint);
     for (const QAbstractButton* choice : QList<QAbstractButton*>{m_text, m_regex, m_everyMatch}) {
         connect(choice, &QAbstractButton::toggled, this, &RenameDialog::refresh);
     }
@@ -97,6 +98,16 @@ QString RenameDialog::whatIsMissing() const
         return m_text->isChecked() ? tr("Type the text to find.") : tr("Type which keys to rename.");
     }
     return tr("Type the new name. ** alone strips a prefix, and Plain text removes any part of a key.");
+}
+
+void RenameDialog::takeHint(const QString& typed, const QString& meant)
+{
+    // The new name needs the same wildcards around it, or it would lose the rest of each key.
+    if (const qsizetype start = meant.indexOf(typed); start >= 0) {
+        m_to->setText(QString(meant).replace(start, typed.size(), m_to->text()));
+    }
+    m_from->setText(meant);
+    m_to->setFocus();
 }
 
 void RenameDialog::refresh()

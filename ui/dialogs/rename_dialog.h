@@ -26,6 +26,7 @@ private:
     QLineEdit* addField(const QString& caption, const char* name, const std::string& text);
     Recipe typedSteps() const;
     void refresh();
+    void takeHint(const QString& typed, const QString& meant);
 
     QLineEdit* m_from = nullptr;
     QLineEdit* m_to = nullptr;

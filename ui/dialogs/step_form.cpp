@@ -39,6 +39,9 @@ StepForm::StepForm(const DocumentPtr& document, StepType type, const std::vector
     for (const auto& [key, editor] : m_editors) {
         connect(editor, &FieldEditor::edited, this, &StepForm::refresh);
     }
+    if (std::ranges::any_of(m_type.fields, &Field::takesFilter)) {
+        connect(this, &EditDialog::hintTaken, this, &StepForm::takeHint);
+    }
 }
 
 void StepForm::addField(const Field& field)
@@ -108,6 +111,21 @@ QString StepForm::whatIsMissing() const
         }
     }
     return {};
+}
+
+void StepForm::takeHint(const QString& typed, const QString& meant)
+{
+    for (const Field& field : m_type.fields) {
+        if (!field.takesFilter() || !m_editors.contains(field.key)) {
+            continue;
+        }
+        QStringList patterns = QString::fromStdString(editorOf(field.key)->text()).split(' ');
+        if (patterns.contains(typed)) {
+            std::ranges::replace(patterns, typed, meant);
+            editorOf(field.key)->setText(patterns.join(' ').toStdString());
+            editorOf(field.key)->setFocus();
+        }
+    }
 }
 
 void StepForm::refresh()

@@ -29,6 +29,7 @@ private:
     void addPresets(const std::vector<StepPreset>& presets, bool startsWithOne);
 
     void refresh();
+    void takeHint(const QString& typed, const QString& meant);
 
     StepType m_type;
     std::map<std::string, FieldEditor*> m_editors;

@@ -37,6 +37,9 @@ struct Problem {
     std::string file;
     std::string tensor;
     std::string remedy;
+    /// Where the remedy is to type something else: what was typed, and what was probably meant. Either may be empty.
+    std::string typed = {};
+    std::string meant = {};
 
     /// The place and the cause on one line, without the remedy.
     std::string headline() const;
