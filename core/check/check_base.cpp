@@ -32,7 +32,8 @@ lora::AdapterFit fitOfPlainLora(const Checkpoint& adapter, const Checkpoint& bas
 std::optional<Finding> findUnsavedModule(const Checkpoint& adapter, const Checkpoint& base)
 {
     const Config* config = adapter.config(peft::configFile);
-    if (!config) {
+    // The class of another task may not build a module that the base's file has.
+    if (!config || config->string("task_type") != "CAUSAL_LM") {
         return std::nullopt;
     }
     for (const std::string& module : peft::savedModules(*config)) {

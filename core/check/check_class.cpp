@@ -3,6 +3,7 @@
 #include "core/check/mending.h"
 #include "core/checkpoint/components.h"
 #include "core/edit/fold.h"
+#include "core/fit/logical_weights.h"
 #include "core/fit/mlx_layout.h"
 #include "core/formats/container.h"
 #include "core/formats/pipeline/pipeline.h"
@@ -401,7 +402,6 @@ Judgement judgeAsBuilt(const Checkpoint& model, const std::string& builtClass)
     return own;
 }
 
-/// `part` is empty unless the model is one of a pipeline's.
 bool fitsClass(const Checkpoint& model, const std::string& className)
 {
     const std::optional<Fit> fit = judge(model, identify(*model.config(), className)).fit;
@@ -425,6 +425,7 @@ std::string describeClassOfType(const Checkpoint& model)
     return fmt::format(" {}, {} builds a {}, which the tensors fit.", condition, autoClass, picked);
 }
 
+/// `part` is empty unless the model is one of a pipeline's.
 Verdict judgeModel(const Checkpoint& model, const PipelinePart& part, Diagnoses& found, const Monitor& monitor)
 {
     const std::string prefix = part.folder.empty() ? "" : part.folder + "/";
@@ -459,7 +460,7 @@ Verdict judgeModel(const Checkpoint& model, const PipelinePart& part, Diagnoses&
                 .namesFit = true};
     }
     if (const std::string method = quant::Settings(model, {}).method;
-        vocabulary::isListed("methods_of_other_loaders", method)) {
+        vocabulary::isListed("methods_of_other_loaders", method) && declaresQuantization(model)) {
         return {.reason = fmt::format("Every name and shape is what {} has with this config. The weights are quantized "
                                       "with {}, which is for other loaders than transformers.",
                                       known.name(), method),

@@ -55,7 +55,7 @@ std::vector<std::string> absentFromOneLayer(const Checkpoint& checkpoint, const 
     const auto isLikeFullLayer = [&](std::uint64_t index) {
         return std::ranges::equal(checkpoint.under(prefixOf(index)), checkpoint.under(fullLayer), {}, shapeOf, shapeOf);
     };
-    if (std::ranges::count_if(stack.indexes, isLikeFullLayer) == 1) {
+    if (fullLayers > 1 && std::ranges::count_if(stack.indexes, isLikeFullLayer) == 1) {
         return {};
     }
 

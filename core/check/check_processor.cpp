@@ -51,6 +51,10 @@ bool appliesTo(const SharedSize& size, const Config& model, const Config& input)
     if (size.flag && input.boolean(size.flag) == false) {
         return false;
     }
+    // A crop has the last word.
+    if (std::string_view(size.keyOfProcessor) == "size" && input.boolean("do_center_crop") == true) {
+        return false;
+    }
     const std::string olderClass = input.string("feature_extractor_type").value_or("");
     return input.string("image_processor_type").value_or(olderClass).starts_with(size.processorClass);
 }

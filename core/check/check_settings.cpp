@@ -17,6 +17,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 namespace shardwright::checks {
 namespace {
@@ -141,7 +142,8 @@ void checkRelations(const Config& config, const std::string& scope, Diagnoses& f
     }
 
     const std::int64_t heads = config.integer(scope + "n_head").value_or(0);
-    if (const std::int64_t width = config.integer(scope + "n_embd").value_or(0); heads > 0 && width % heads != 0) {
+    if (const std::int64_t width = config.integer(scope + "n_embd").value_or(0);
+        heads > 0 && width % heads != 0 && !isForeignField(config, scope + "n_head")) {
         report(
             fmt::format("It has n_head = {}, and the width {} does not divide among that many heads.", heads, width));
     }
@@ -161,44 +163,55 @@ void checkRelations(const Config& config, const std::string& scope, Diagnoses& f
     }
 }
 
-/// Turns a list of labels, or a table from labels to numbers, into the table that was meant. Null for anything else.
-Json labelsByNumber(const Json& written)
+/// The labels of a list, or of a table from labels to numbers, by their numbers. Empty for anything else.
+std::map<std::uint64_t, std::string> labelsMeantBy(const Config& config)
 {
-    Json labels = Json::object();
+    const Json written = Json::parse(config.json("id2label"), nullptr, /*allow_exceptions=*/false);
+    std::map<std::uint64_t, std::string> labels;
     for (const auto& [key, value] : written.items()) {
         if (written.is_array() && value.is_string()) {
-            labels[key] = value;
+            labels.emplace(labels.size(), value);
         } else if (written.is_object() && value.is_number_unsigned()) {
-            labels[value.dump()] = key;
+            labels.emplace(value, key);
         }
     }
-    return labels.size() == written.size() ? labels : Json();
+    if (labels.size() != written.size()) {
+        labels.clear();
+    }
+    return labels;
 }
 
 void checkLabels(const Config& config, Diagnoses& found)
 {
-    const std::string written = config.json("id2label");
     const auto isNumber = [](const std::string& key) {
         static const RE2 number(R"(\s*[-+]?\d+\s*)");
         return RE2::FullMatch(key, number);
     };
-    if (!written.starts_with('[') && std::ranges::all_of(config.keys("id2label"), isNumber)) {
+    if (!config.json("id2label").starts_with('[') && std::ranges::all_of(config.keys("id2label"), isNumber)) {
         return;
     }
-    const std::string message = "Its id2label is not a table from numbers to labels. transformers fails on that.";
-    Diagnosis diagnosis = badSetting(config, message, R"(Write it as {"0": "first label", "1": "second label"}.)");
-    if (const Json labels = labelsByNumber(Json::parse(written)); !labels.is_null()) {
-        const std::string remedy = diagnosis.finding.remedy;
-        diagnosis = correctable(config, message, "id2label", labels.dump());
-        diagnosis.finding.remedy = remedy;
+    Diagnosis& diagnosis = found.emplace_back(
+        badSetting(config, "Its id2label is not a table from numbers to labels. transformers fails on that.",
+                   R"(Write it as {"0": "first label", "1": "second label"}, and label2id the other way round.)"));
+    OrderedJson byNumber;
+    OrderedJson byLabel;
+    for (const auto& [number, label] : labelsMeantBy(config)) {
+        byNumber[std::to_string(number)] = label;
+        byLabel[label] = number;
     }
-    found.push_back(std::move(diagnosis));
+    if (!byNumber.empty()) {
+        diagnosis.fixLabel = "Correct the config…";
+        diagnosis.fix = {setConfigStep("id2label", byNumber.dump()), setConfigStep("label2id", byLabel.dump())};
+        diagnosis.isFixLossless = true;
+    }
 }
 
 void checkTokenIds(const Config& config, const std::string& scope, Diagnoses& found)
 {
     for (const char* name : {"bos_token_id", "eos_token_id", "pad_token_id"}) {
-        checkQuotedValue(config, scope + name, found);
+        if (const std::string key = scope + name; config.string(key) && !isForeignField(config, key)) {
+            checkQuotedValue(config, key, found);
+        }
     }
 }
 

@@ -67,6 +67,9 @@ void emptyFile(const Checkpoint& checkpoint, Diagnoses& found)
 void emptyTensors(const Checkpoint& checkpoint, Diagnoses& found)
 {
     std::vector<std::string> names = namesWhere(checkpoint, hasNoElements);
+    // ComfyUI goes by whether these are there.
+    std::erase_if(names,
+                  [](const std::string& name) { return vocabulary::isListed("marker_tensors", lastSegment(name)); });
     if (names.empty()) {
         return;
     }

@@ -36,8 +36,8 @@ void noteAbsentVocabulary(const Config& model, const Config& settings, Diagnoses
     }
     found.push_back({{.id = "absent-vocabulary",
                       .severity = Severity::Note,
-                      .message = "The folder has a tokenizer's settings and not its vocabulary. transformers 5 then "
-                                 "builds a tokenizer that knows no words, and does not warn.",
+                      .message = "The folder has a tokenizer's settings and not its vocabulary. transformers then "
+                                 "fails, or in version 5 may build a tokenizer that knows no words, without a warning.",
                       .remedy = copyRemedy}});
 }
 

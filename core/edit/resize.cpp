@@ -237,6 +237,18 @@ void warnOfCutTokens(Surgery& surgery, std::span<const TensorPtr> resized, std::
     }
 }
 
+/// A digit too many makes a file that is mostly made-up rows.
+void warnOfGreatGrowth(Surgery& surgery, const Tensor& resized, std::uint64_t rows)
+{
+    constexpr std::uint64_t fewestRowsOfVocabulary = 1000;
+    constexpr std::uint64_t unlikelyFactor = 8;
+    const std::uint64_t before = knownShape(resized).front();
+    if (before >= fewestRowsOfVocabulary && rows / before >= unlikelyFactor) {
+        surgery.warn(fmt::format("{} grows from {} to {}, so nearly all of it is made up. Check the number.",
+                                 resized.name, groupDigits(before), countOf(rows, "row")));
+    }
+}
+
 void resize(Surgery& surgery, std::span<const std::string> match, std::uint64_t rows)
 {
     std::vector<TensorPtr> selected = withTiedTensors(surgery.before(), surgery.select(match));
@@ -251,6 +263,7 @@ void resize(Surgery& surgery, std::span<const std::string> match, std::uint64_t 
     surgery.requireRowWise(selected, "resized");
     for (const TensorPtr& tensor : selected) {
         resizeRows(surgery, tensor, rows);
+        warnOfGreatGrowth(surgery, *tensor, rows);
     }
     warnOfCutTokens(surgery, selected, rows);
     if (followClass(surgery, selected, rows)) {

@@ -238,7 +238,9 @@ Outcome valueInConfig(const Case& about, Cause& cause)
     const std::string scope = config_keys::textScope(*config);
     for (const std::string& owner : {scope + "rope_scaling.", scope + "rope_parameters.", scope, std::string()}) {
         for (const std::string& name : config->keys(std::string_view(owner).substr(0, owner.size() - 1))) {
-            if (name == "model_type" || config->string(owner + name) != value) {
+            const bool choosesCode =
+                name == "type" || name == "rope_type" || contains(name, "_act") || name.starts_with("activation");
+            if (!choosesCode || config->string(owner + name) != value) {
                 continue;
             }
             const std::string message =

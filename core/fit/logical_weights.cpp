@@ -19,7 +19,10 @@ bool declaresQuantization(const Checkpoint& checkpoint)
 {
     const Config* config = checkpoint.config();
     const bool hasBlock = config && (config->has(quant::usualBlock) || config->has(quant::mlxBlock));
-    const bool isOfModelOpt = checkpoint.config("hf_quant_config.json") != nullptr;
+    // Its file is often left beside a plain model.
+    const auto isPlain = [](const TensorPtr& tensor) { return !tensor->name.ends_with("_scale"); };
+    const bool isOfModelOpt =
+        checkpoint.config("hf_quant_config.json") && !std::ranges::all_of(checkpoint.tensors, isPlain);
     return hasBlock || isOfModelOpt || !quant::declaredSchemes(checkpoint).empty();
 }
 

@@ -270,6 +270,42 @@ void checkTypesOfCounts(const Metadata& metadata, const Architecture& architectu
     }
 }
 
+Finding strangersFinding(const std::vector<std::string>& names, const Architecture& architecture)
+{
+    Finding finding{.id = "unexpected-tensor", .severity = Severity::Note, .tensors = names};
+    const auto isOfOneExpert = [](const std::string& name) { return name.ends_with(".ffn_down.0.weight"); };
+    if (std::ranges::any_of(names, isOfOneExpert)) {
+        finding.severity = Severity::Warning;
+        finding.message = "It has a tensor for each expert, as files had until April 2024. Today's llama.cpp reads "
+                          "only stacks of them.";
+        finding.remedy = "Download a newer GGUF of the model, or convert it again.";
+        return finding;
+    }
+    finding.message = fmt::format("Shardwright does not know {} in the architecture {}. llama.cpp has more variants, "
+                                  "and refuses only a tensor that it has no use for.",
+                                  listFolded(names), architecture.name());
+    finding.remedy =
+        "Nothing, if it loads. If llama.cpp says \"wrong number of tensors\", update it before you rename or drop any.";
+    return finding;
+}
+
+/// Ollama's own models have their vision tower in the same file, and it makes up for what llama.cpp would miss in them.
+void deferToOllama(const Checkpoint& gguf, std::vector<Fault>& faults)
+{
+    if (gguf.under("v.blk").empty() || gguf.under("blk").empty()) {
+        return;
+    }
+    for (Fault& fault : faults) {
+        const bool isOfSettings =
+            fault.finding.id == "config-mismatch" && fault.finding.tensors.empty() && fault.key.empty();
+        if (isOfSettings || fault.finding.id == "tokenizer-mismatch") {
+            fault.finding.severity = Severity::Note;
+            fault.finding.remedy = "The file has the layout of Ollama's own models, which Ollama reads by other rules. "
+                                   "For llama.cpp, take a GGUF that was made for it.";
+        }
+    }
+}
+
 void checkAgainstArchitecture(const Checkpoint& gguf, const Architecture& architecture, std::vector<Fault>& faults)
 {
     const Metadata metadata(gguf);
@@ -305,13 +341,7 @@ void checkAgainstArchitecture(const Checkpoint& gguf, const Architecture& archit
     checkTypesOfCounts(metadata, architecture, faults);
     // A stranger may take the place of what seems missing, as a fused projection does.
     if (!shortfall.strangers.empty()) {
-        faults.push_back({{.id = "unexpected-tensor",
-                           .severity = Severity::Note,
-                           .message = fmt::format("{} is not known to belong to the architecture {}. llama.cpp refuses "
-                                                  "a file with a tensor that it has no use for.",
-                                                  listFolded(shortfall.strangers), architecture.name()),
-                           .remedy = "If llama.cpp says \"wrong number of tensors\", rename or drop it.",
-                           .tensors = shortfall.strangers}});
+        faults.push_back({strangersFinding(shortfall.strangers, architecture)});
     } else if (!shortfall.missing.empty() && hasRightLayerCount) {
         std::vector<std::string> names;
         for (const Address& address : shortfall.missing) {
@@ -384,6 +414,7 @@ std::vector<Fault> faultsOf(const Checkpoint& gguf)
         checkAgainstArchitecture(gguf, *architecture, faults);
     }
     checkVocabulary(gguf, faults);
+    deferToOllama(gguf, faults);
     for (Fault& fault : faults) {
         fault.finding.file = gguf.entryFile;
     }

@@ -32,12 +32,21 @@ constexpr FileKind denoiser{Component, kind_names::denoiser,
                             "a diffusion model that lacks the text encoders or the VAE of its pipeline",
                             "It goes in ComfyUI's models/diffusion_models, for the node Load Diffusion Model, with the "
                             "other parts loaded apart. In diffusers it is the unet or the transformer."};
+constexpr FileKind ggufDenoiser{Component, denoiser.name, denoiser.what,
+                                "It goes in ComfyUI's models/diffusion_models, for the node Unet Loader (GGUF) of "
+                                "ComfyUI-GGUF. llama.cpp does not run it."};
+constexpr FileKind withoutTextEncoder{Component, denoiser.name,
+                                      "a diffusion checkpoint that has its VAE, and no text encoder",
+                                      "It goes in ComfyUI's models/checkpoints, with the text encoders loaded apart."};
 constexpr FileKind withoutVae{Component, denoiser.name, "a diffusion checkpoint that has its text encoder, and no VAE",
                               "It goes in ComfyUI's models/checkpoints, with a VAE from the node Load VAE."};
 constexpr FileKind vae{Component, "VAE", "a VAE, which is one part of a pipeline",
                        "It goes in ComfyUI's models/vae. In diffusers it is the pipeline's vae."};
 constexpr FileKind textEncoder{Component, kind_names::textEncoder, "a text encoder, which is one part of a pipeline",
                                "It goes in ComfyUI's models/text_encoders, for the node Load CLIP."};
+constexpr FileKind ggufTextEncoder{
+    Component, textEncoder.name, textEncoder.what,
+    "It goes in ComfyUI's models/text_encoders, for the node CLIPLoader (GGUF) of ComfyUI-GGUF."};
 constexpr FileKind imageEncoder{Component, "image encoder", "an image encoder",
                                 "It goes in ComfyUI's models/clip_vision, or to CLIPVisionModel in transformers."};
 constexpr FileKind controlNet{Component, "ControlNet", "a ControlNet",
@@ -49,8 +58,10 @@ constexpr FileKind inversion{Component, "embedding", "a textual inversion, which
                              "It goes in ComfyUI's models/embeddings, and is named in the prompt.",
                              /*isLoadedWithSections=*/true};
 constexpr FileKind projector{Component, kind_names::projector,
-                             "the projector of a vision model, without the language model",
+                             "a projector for images or sound, without its language model",
                              "It is loaded beside that model: in llama.cpp, with --mmproj."};
+constexpr FileKind controlVector{Component, "control vector", "a control vector, which steers a language model",
+                                 "It is loaded beside that model: in llama.cpp, with --control-vector."};
 constexpr FileKind adapter{Adapter, "adapter", "an adapter, which holds only changes to a base model",
                            "Load the base model and then the adapter, or merge the two here."};
 constexpr FileKind diffusionAdapter{Adapter, "adapter", "an adapter, which holds only changes to a base model",
@@ -148,11 +159,37 @@ const FileKind* kindOfWrapping(const Checkpoint& checkpoint)
     return nullptr;
 }
 
+/// Null unless a GGUF's metadata says that it is less than a model.
+const FileKind* kindByMetadata(const Checkpoint& checkpoint)
+{
+    const std::string_view architecture = metadataValueOf(checkpoint, "general.architecture");
+    if (architecture == "clip" || metadataValueOf(checkpoint, "general.type") == "projector") {
+        return &file_kinds::projector;
+    }
+    if (architecture == "controlvector") {
+        return &file_kinds::controlVector;
+    }
+    if (architecture == "t5encoder") {
+        return &file_kinds::ggufTextEncoder;
+    }
+    return nullptr;
+}
+
+/// SDXL's embeddings are named after its two encoders, and diffusers' after their word.
+bool holdsOnlyVectorsOfWords(const Checkpoint& checkpoint)
+{
+    const auto isOfWord = [](const TensorPtr& tensor) {
+        const std::string& name = tensor->name;
+        return name == "clip_l" || name == "clip_g" || (name.starts_with('<') && name.ends_with('>'));
+    };
+    return !checkpoint.tensors.empty() && std::ranges::all_of(checkpoint.tensors, isOfWord);
+}
+
 /// Each starts with a module at the top of some denoiser.
-constexpr auto signsOfDenoisers =
-    std::to_array<std::string_view>({"input_blocks+output_blocks", "time_embedding+up_blocks", "double_blocks",
-                                     "joint_blocks", "single_transformer_blocks", "time_text_embed", "adaln_single",
-                                     "time_projection+patch_embedding", "t_embedder+x_embedder"});
+constexpr auto signsOfDenoisers = std::to_array<std::string_view>(
+    {"input_blocks+output_blocks", "time_embedding+up_blocks", "double_blocks", "joint_blocks",
+     "single_transformer_blocks", "time_text_embed", "adaln_single", "time_projection+patch_embedding",
+     "t_embedder+x_embedder", "double_layers+single_layers", "noise_refiner+x_embedder"});
 
 /// Null unless it has some part of a diffusion pipeline.
 const FileKind* kindInPipeline(const SegmentsInUse& segments)
@@ -165,13 +202,15 @@ const FileKind* kindInPipeline(const SegmentsInUse& segments)
     }
 
     const bool hasDenoiser = segments.showAny({"diffusion_model"}) || segments.showAny(signsOfDenoisers);
-    const bool hasVae = segments.showAny({"first_stage_model", "decoder+conv_in+conv_out", "decoder+upsamples+middle"});
-    const bool hasTextEncoder = segments.showAny({"cond_stage_model", "conditioner", "text_encoders"});
+    const bool hasVae = segments.showAny(
+        {"first_stage_model", "decoder+conv_in+conv_out", "decoder+upsamples+middle", "vae+previewer"});
+    const bool hasTextEncoder =
+        segments.showAny({"cond_stage_model", "conditioner", "text_encoders", "text_encoder+clip_g"});
     if (hasDenoiser && hasTextEncoder) {
         return hasVae ? &file_kinds::allInOne : &file_kinds::withoutVae;
     }
     if (hasDenoiser) {
-        return &file_kinds::denoiser;
+        return hasVae ? &file_kinds::withoutTextEncoder : &file_kinds::denoiser;
     }
 
     if (segments.showAny({"language_model", "embed_tokens+lm_head", "text_model+vision_model",
@@ -211,10 +250,19 @@ FileKind fileKindOf(const Checkpoint& checkpoint)
         const bool isForLanguageModel = segments.showAny({"base_model+layers", "blk", "model+layers"});
         return isForLanguageModel ? file_kinds::adapter : file_kinds::diffusionAdapter;
     }
-    if (metadataValueOf(checkpoint, "general.architecture") == "clip" || holdsMostly(checkpoint, isInProjector)) {
+    if (const FileKind* declared = kindByMetadata(checkpoint)) {
+        return *declared;
+    }
+    if (holdsMostly(checkpoint, isInProjector)) {
         return file_kinds::projector;
     }
+    if (holdsOnlyVectorsOfWords(checkpoint)) {
+        return file_kinds::inversion;
+    }
     if (const FileKind* part = kindInPipeline(segments)) {
+        if (part == &file_kinds::denoiser && containerOf(checkpoint).runtime == Runtime::LlamaCpp) {
+            return file_kinds::ggufDenoiser;
+        }
         return *part;
     }
     if (std::ranges::any_of(checkpoint.sections, training_names::isEntry)) {

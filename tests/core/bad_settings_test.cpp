@@ -89,6 +89,8 @@ private Q_SLOTS:
     {
         QCOMPARE(faultsOf(llamaWith("layer_norm_eps", R"("1e-5")")), "");
         VERIFY_CONTAINS(faultsOf(llamaWith("rms_norm_eps", R"("1e-5")")), "[bad-setting]");
+        const Config strayHeads = Config("config.json", llamaConfig()).with("n_embd", "32").with("n_head", "5");
+        QCOMPARE(faultsOf(checkpointOf(llamaShapes(), strayHeads.bytes())), "");
     }
 
     void aQuantizedTiedHeadStopsOnlySomeOfMlxsModels()
@@ -101,6 +103,13 @@ private Q_SLOTS:
         VERIFY_CONTAINS(faultsOf(checkpointOf(shapes, tied.bytes())), "mlx-lm refuses its scales");
         const Config ofGemma = tied.with("model_type", R"("gemma3_text")");
         QVERIFY(!contains(faultsOf(checkpointOf(shapes, ofGemma.bytes())), "mlx-lm refuses its scales"));
+    }
+
+    void bothTablesOfLabelsAreCorrected()
+    {
+        QCOMPARE(mended(llamaWith("id2label", R"({"no": 0, "yes": 1})"))->config()->integer("label2id.yes"), 1);
+        const std::string odd = R"({"model_type": "llama", "id2label": ["a", NaN]})";
+        VERIFY_CONTAINS(faultsOf(checkpointOf({{"weight", {2}}}, odd)), "id2label");
     }
 
     void aWordForANumberHasNoFix()
@@ -181,6 +190,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(faultsWith("vit", "'size': 224"), "size is 224");
         QCOMPARE(faultsWith("vit", "'size': 384"), "");
         QCOMPARE(faultsWith("vit", "'size': 224, 'do_resize': false"), "");
+        QCOMPARE(faultsWith("vit", "'size': 440, 'do_center_crop': true, 'crop_size': 384"), "");
         QCOMPARE(faultsWith("dinov2", "'size': 224"), "");
     }
 

@@ -29,6 +29,25 @@ private Q_SLOTS:
         QCOMPARE(kindNameOf({"double_blocks.0.lora_A.w", "double_blocks.0.lora_B.w"}), std::string("adapter"));
     }
 
+    void tellsTheSmallFilesBesideAModel()
+    {
+        QCOMPARE(kindNameOf({"clip_g", "clip_l"}), std::string("embedding"));
+        QCOMPARE(kindNameOf({"<cat-toy>"}), std::string("embedding"));
+        for (const auto& [architecture, kind] :
+             {std::pair("controlvector", "control vector"), std::pair("t5encoder", "text encoder")}) {
+            Checkpoint file = *checkpointOf(pairsNamed({"w"}));
+            file.metadata = {{.key = "general.architecture", .value = architecture}};
+            QCOMPARE(std::string(fileKindOf(file).name), std::string(kind));
+        }
+    }
+
+    void aDenoiserInGgufNeedsItsOwnNode()
+    {
+        Checkpoint file = *checkpointOf(pairsNamed({"double_blocks.0.w"}));
+        file.format = "gguf";
+        VERIFY_CONTAINS(fileKindOf(file).where, "Unet Loader (GGUF)");
+    }
+
     void anImportanceMatrixIsNoModel()
     {
         Checkpoint file = *checkpointOf(pairsNamed({"blk.0.attn_q.weight.in_sum2"}));

@@ -52,6 +52,21 @@ class GgufConversionTest : public QObject {
     }
 
 private Q_SLOTS:
+    void olderAndOtherLayoutsAreToldApart()
+    {
+        const auto withTensor = [](Checkpoint gguf, const std::string& name) {
+            gguf.tensors.push_back(checkpointOf({{name, {2}}})->tensors.front());
+            sortTensors(gguf.tensors);
+            return gguf;
+        };
+        Checkpoint gguf = *converted("f16");
+        VERIFY_CONTAINS(checkHealth(withTensor(gguf, "blk.0.ffn_down.0.weight")).at(0).finding.message, "each expert");
+
+        std::erase_if(gguf.metadata, [](const MetadataEntry& entry) { return contains(entry.key, "epsilon"); });
+        QCOMPARE(examine(gguf).verdict.answer, Verdict::Answer::WillNotLoad);
+        QCOMPARE(examine(withTensor(gguf, "v.blk.0.attn_q.weight")).verdict.answer, Verdict::Answer::Unknown);
+    }
+
     void theConfigAndTheTokenizerBecomeMetadata()
     {
         const CheckpointPtr gguf = converted("f16");

@@ -108,6 +108,9 @@ private Q_SLOTS:
         const std::string verdict = verdictOn(openCheckpoint(folder));
         QVERIFY(verdict.starts_with("unknown"));
         VERIFY_CONTAINS(verdict, "quantized with modelopt");
+
+        writeFile(folder / "model.safetensors", safetensorsOf(llamaShapes()));
+        QVERIFY(verdictOn(openCheckpoint(folder)).starts_with("loads"));
     }
 
     void theClassOfTheTypeIsTriedWhereNoneIsKnown()

@@ -227,6 +227,18 @@ private Q_SLOTS:
         QVERIFY(!contains(warningsAt("3"), "pad_token_id"));
     }
 
+    void aDigitTooManyIsWarnedOf()
+    {
+        const CheckpointPtr model =
+            open({{"model.embed_tokens.weight", noise({1000, 1}, "a")}}, R"({"vocab_size": 1000})");
+        const auto warningsAt = [&](const std::string& rows) {
+            return join(applyRecipe(stepsOf("{'op': 'resize', 'match': '**', 'rows': " + rows + "}"), model).warnings,
+                        " ");
+        };
+        VERIFY_CONTAINS(warningsAt("10080"), "Check the number");
+        QVERIFY(!contains(warningsAt("1008"), "Check the number"));
+    }
+
     void squareExpertsAreTransposedWithTheOthers()
     {
         Arrays apart;

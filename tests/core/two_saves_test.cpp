@@ -84,7 +84,7 @@ private Q_SLOTS:
     {
         const CheckpointPtr base = openCheckpoint(llamaFolder());
         const auto verdictWith = [&](const std::string& module) {
-            writeAdapter(m_scratch / module, ", 'modules_to_save': ['" + module + "']");
+            writeAdapter(m_scratch / module, ", 'task_type': 'CAUSAL_LM', 'modules_to_save': ['" + module + "']");
             const CheckpointPtr adapter = openCheckpoint(m_scratch / module);
             Examination examination = examine(*adapter);
             examineAgainstBase(examination, *adapter, *base, {});
