@@ -36,6 +36,7 @@ private Q_SLOTS:
         const auto* log = user.find<QPlainTextEdit>("log");
         QVERIFY(!log->toPlainText().contains("module."));
         QCOMPARE(log->extraSelections().value(0).cursor.selectedText(), second);
+        QVERIFY(!log->extraSelections().value(0).format.background().isOpaque());
 
         QGuiApplication::clipboard()->setText("ZeroDivisionError: division by zero");
         user.click("explain");

@@ -46,7 +46,8 @@ protected:
 
 ConfigView::ConfigView()
     : m_files(new QComboBox), m_text(new QPlainTextEdit),
-      m_edit(makeButton(tr("Change…"), "editValue", this, &ConfigView::editValueAtCursor))
+      m_edit(makeButton(tr("Change…"), "editValue", this, &ConfigView::editValueAtCursor)),
+      m_highlighter(new JsonHighlighter(m_text->document()))
 {
     m_files->setAccessibleName(tr("Config file"));
     m_files->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
@@ -59,7 +60,6 @@ ConfigView::ConfigView()
     m_text->setPlaceholderText(tr("There is no config beside these weights."));
     QVBoxLayout* column = makeColumn(this, {0, 8, 0, 0}, 6);
     m_edit->setToolTip(tr("Change the value at the cursor. Enter or a double click does the same."));
-    new JsonHighlighter(m_text->document());
     m_text->installEventFilter(this);
     m_text->viewport()->installEventFilter(this);
     QHBoxLayout* tools = makeRow({m_files, m_edit});
@@ -67,6 +67,14 @@ ConfigView::ConfigView()
     column->addLayout(tools);
     column->addWidget(m_text);
     connect(m_files, &QComboBox::activated, this, &ConfigView::showChosen);
+}
+
+void ConfigView::changeEvent(QEvent* event)
+{
+    QWidget::changeEvent(event);
+    if (event->type() == QEvent::PaletteChange) {
+        m_highlighter->rehighlight();
+    }
 }
 
 void ConfigView::showConfigs(std::vector<Config> configs)

@@ -5,6 +5,7 @@
 #include <QComboBox>
 #include <QPlainTextEdit>
 #include <QShowEvent>
+#include <QSyntaxHighlighter>
 #include <QWidget>
 
 namespace shardwright::ui {
@@ -24,6 +25,7 @@ Q_SIGNALS:
 
 protected:
     bool eventFilter(QObject* watched, QEvent* event) override;
+    void changeEvent(QEvent* event) override;
     void showEvent(QShowEvent* event) override;
 
 private:
@@ -34,6 +36,7 @@ private:
     QComboBox* m_files;
     QPlainTextEdit* m_text;
     QWidget* m_edit;
+    QSyntaxHighlighter* m_highlighter;
 };
 
 } // namespace shardwright::ui

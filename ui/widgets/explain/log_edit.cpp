@@ -117,7 +117,9 @@ void LogEdit::markLine(const QString& line)
         QTextEdit::ExtraSelection& mark = marks.emplace_back();
         mark.cursor = QTextCursor(block);
         mark.cursor.movePosition(QTextCursor::EndOfBlock, QTextCursor::KeepAnchor);
-        mark.format.setBackground(wash(colors().warning, 0.2));
+        QColor tint = colors().warning;
+        tint.setAlphaF(0.2F); // So the text stays legible if the theme changes.
+        mark.format.setBackground(tint);
         if (!document()->isUndoAvailable()) { // The view stays where someone is typing.
             verticalScrollBar()->setValue(block.firstLineNumber());
         }
