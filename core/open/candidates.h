@@ -30,9 +30,6 @@ std::vector<Candidate> candidatesByName(const FolderListing& listing);
 /// Says what the folder holds instead.
 [[noreturn]] void throwNoWeights(const FolderListing& listing);
 
-/// Adds a finding if the opened file hides other weights from loaders, or lies beside the shards of another save.
-void checkShadowing(Checkpoint& checkpoint, const FolderListing& listing, std::span<const Candidate> candidates);
-
 /// Whether a trainer gives this name to what it saves on the way.
 bool isStepFolder(const std::string& name);
 

@@ -3,6 +3,7 @@
 #include "core/open/candidates.h"
 #include "core/open/companions.h"
 #include "core/open/ranks.h"
+#include "core/open/shadowing.h"
 #include "core/open/shard_sets.h"
 #include "core/storage/storages.h"
 #include "shardwright/base/in_place.h"
