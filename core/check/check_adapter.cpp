@@ -66,6 +66,23 @@ void checkPeftPrefix(const Checkpoint& checkpoint, Diagnoses& found)
     found.push_back({std::move(finding), "Rename…", {renameStep({addPrefix})}});
 }
 
+void checkDoubledPrefix(const Checkpoint& checkpoint, Diagnoses& found)
+{
+    std::vector<std::string> names = namesLike(checkpoint, peft::hasDoubledPrefix);
+    if (names.empty() || names.size() < checkpoint.tensors.size()) {
+        return;
+    }
+    Finding finding{.id = "wrapper-prefix",
+                    .severity = Severity::Warning,
+                    .message = "The keys have PEFT's prefix twice, as when training wraps a model in "
+                               "PEFT twice. On a plain base model, PeftModel finds none of them.",
+                    .remedy = "Remove one of the two, unless you load into a model that is wrapped the same way.",
+                    .file = checkpoint.entryFile,
+                    .tensors = std::move(names)};
+    const RenameRule removePrefix{.from = std::string(peft::rootPrefix) + "**", .to = "**"};
+    found.push_back({std::move(finding), "Rename…", {renameStep({removePrefix})}, /*isFixLossless=*/true});
+}
+
 /// For each tensor that ends in `ending`, adds the name of its other half if that is not stored.
 void addAbsentHalves(const Checkpoint& checkpoint, std::string_view ending, std::string_view otherEnding,
                      std::vector<std::string>& absent)
@@ -96,6 +113,7 @@ void peftNames(const Checkpoint& checkpoint, Diagnoses& found)
     if (config && adapter_keys::declaresLora(*config)) {
         checkAdapterNameInKeys(checkpoint, found);
         checkPeftPrefix(checkpoint, found);
+        checkDoubledPrefix(checkpoint, found);
     }
 }
 

@@ -116,6 +116,10 @@ void incompleteLayers(const Checkpoint& checkpoint, Diagnoses& found)
         return;
     }
     const Config* config = checkpoint.config();
+    // Nemotron's architecture search leaves the attention out of single layers.
+    if (config && config->has("block_configs")) {
+        return;
+    }
     const bool hasNamesOfConfig = config && containerOf(checkpoint).runtime == Runtime::Python;
     const bool isLlamaLike =
         hasNamesOfConfig && model_classes::isLlamaLike(*config) && !model_classes::hasCustomCode(*config);

@@ -287,8 +287,7 @@ Outcome buffersInFile(const Case& about, Cause& cause)
 
 Outcome doubledInFile(const Case& about, Cause& /*cause*/)
 {
-    const std::string doubled = fmt::format("{0}{0}", peft::rootPrefix);
-    const auto isDoubled = [&](const TensorPtr& tensor) { return tensor->name.starts_with(doubled); };
+    const auto isDoubled = [](const TensorPtr& tensor) { return peft::hasDoubledPrefix(tensor->name); };
     return std::ranges::any_of(about.checkpoint->tensors, isDoubled) ? Outcome::Dismissed : Outcome::Settled;
 }
 

@@ -122,6 +122,12 @@ std::vector<std::string_view> targetsThatName(std::string_view module)
     return targets;
 }
 
+bool hasDoubledPrefix(std::string_view key)
+{
+    const std::string_view prefix = rootPrefix;
+    return key.starts_with(prefix) && key.substr(prefix.size()).starts_with(prefix);
+}
+
 bool hasModule(const Checkpoint& checkpoint, const std::string& module)
 {
     const std::string inside = "." + module + ".";

@@ -37,6 +37,8 @@ std::vector<std::string_view> targetsThatName(std::string_view module);
 
 /// The modules that the adapter is said to hold whole.
 std::vector<std::string> savedModules(const Config& config);
+/// Whether the key is of a model that was wrapped in PEFT twice.
+bool hasDoubledPrefix(std::string_view key);
 /// Whether a tensor lies in a module of this name, at any depth.
 bool hasModule(const Checkpoint& checkpoint, const std::string& module);
 

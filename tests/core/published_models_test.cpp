@@ -124,17 +124,18 @@ private Q_SLOTS:
 
     void stagesOfOtherWidthsNeedNotBeAlike()
     {
-        const auto verdictWith = [](std::uint64_t growth) {
+        const auto verdictWith = [](std::uint64_t growth, const std::string& config = {}) {
             Shapes shapes;
             for (std::uint64_t stage = 0; stage < 4; ++stage) {
                 shapes[fmt::format("neck.layers.{}.projection.weight", stage)] = {2 + stage * growth, 2};
                 shapes[fmt::format("neck.layers.{}.resize.weight", stage)] = {2, 2};
             }
             shapes.erase("neck.layers.2.resize.weight");
-            return verdictOn(checkpointOf(shapes));
+            return verdictOn(checkpointOf(shapes, config));
         };
         VERIFY_CONTAINS(verdictWith(0), "[missing-tensor]");
         QVERIFY(verdictWith(2).starts_with("unknown"));
+        QVERIFY(verdictWith(0, R"({"block_configs": []})").starts_with("unknown"));
     }
 
     void aTypeOfAForkComesWithNoUpdate()

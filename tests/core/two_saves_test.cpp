@@ -94,6 +94,16 @@ private Q_SLOTS:
         QCOMPARE(verdictWith("classifier"), Verdict::Answer::Loads);
     }
 
+    void anAdapterOfATwiceWrappedModelLosesOnePrefix()
+    {
+        writeAdapter(m_scratch / "once", "");
+        const CheckpointPtr once = openCheckpoint(m_scratch / "once");
+        QCOMPARE(findingOf(once, "wrapper-prefix").fixLabel, "");
+        const CheckpointPtr twice =
+            edited(once, "{'op': 'rename', 'rules': [{'from': '**', 'to': 'base_model.model.**'}]}");
+        QCOMPARE(namesOf(*applyRecipe(findingOf(twice, "wrapper-prefix").fix, twice).checkpoint), namesOf(*once));
+    }
+
     void thePartsOfAWeightAreFoldedAndNotDropped()
     {
         Shapes shapes = llamaShapes();
