@@ -31,6 +31,7 @@ constexpr auto allInquiries = std::to_array<NamedInquiry>({
     {"file-name", inquiries::fileName},
     {"given-folder", inquiries::givenFolder},
     {"gpu-counts", inquiries::gpuCounts, /*needsCheckpoint=*/false},
+    {"has-processor", inquiries::hasProcessor},
     {"has-tokenizer", inquiries::hasTokenizer},
     {"ignored-scaling", inquiries::ignoredScaling},
     {"implied-head", inquiries::impliedHead},

@@ -45,6 +45,7 @@ Outcome modelfile(const Case& about, Cause& cause);
 Outcome soundGguf(const Case& about, Cause& cause);
 
 // inquiries_of_files.cpp
+Outcome hasProcessor(const Case& about, Cause& cause);
 Outcome kind(const Case& about, Cause& cause);
 Outcome adapter(const Case& about, Cause& cause);
 Outcome notAdapter(const Case& about, Cause& cause);

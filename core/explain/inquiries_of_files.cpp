@@ -10,6 +10,7 @@
 #include "core/model/identity.h"
 #include "core/model/peft.h"
 #include "core/model/training_names.h"
+#include "shardwright/base/limits.h"
 #include "shardwright/base/text.h"
 #include "shardwright/edit/rename.h"
 #include "shardwright/edit/set_values.h"
@@ -405,6 +406,24 @@ Outcome entries(const Case& about, Cause& cause)
         offerRenamingEntry(about, cause);
     }
     return Outcome::Settled;
+}
+
+Outcome hasProcessor(const Case& about, Cause& cause)
+{
+    const Checkpoint& checkpoint = *about.checkpoint;
+    const SourcePtr whole = openBeside(checkpoint, "processor_config.json");
+    if (!whole || openBeside(checkpoint, "preprocessor_config.json")) {
+        return Outcome::Open;
+    }
+    const Config settings("processor_config.json", whole->readAll(limits::configBytes));
+    if (!settings.has("image_processor") && !settings.has("feature_extractor")) {
+        return Outcome::Open;
+    }
+    return settleAs(cause, cause_ids::loaderTooOld,
+                    "The processor's settings are all in processor_config.json, as transformers 5 writes them, and the "
+                    "loader looks for a file for each part.",
+                    "Update the loader, or copy preprocessor_config.json, and video_preprocessor_config.json if there "
+                    "is one, from the model that this one was trained from.");
 }
 
 } // namespace shardwright::logs::inquiries

@@ -80,6 +80,9 @@ constexpr FileKind oneRank{Piece, "rank", "only one rank's part of a model",
 constexpr FileKind allRanks{Piece, kind_names::allRanks, "the ranks of a training run, each with a part of the model",
                             "A trainer resumes from them. For any other loader, save them here as one model. For "
                             "DeepSpeed ZeRO, that does the work of zero_to_fp32.py."};
+constexpr FileKind partsOfMeta{
+    Piece, allRanks.name, "a model that is split for several GPUs, as Meta's Llama was published",
+    "Meta's code runs one process for each file. For any other loader, convert it for transformers here."};
 constexpr FileKind oneShard{Piece, kind_names::oneShard, "only one shard of a model",
                             "Give the loader the whole folder. For one that takes a single file, as ComfyUI does, open "
                             "the folder here and save it as one."};
@@ -140,7 +143,7 @@ const FileKind* kindOfWrapping(const Checkpoint& checkpoint)
         return &file_kinds::oneRank;
     }
     if (const Container& container = containerOf(checkpoint); container.ranks.join || container.folder.isOfRanks) {
-        return &file_kinds::allRanks;
+        return checkpoint.entryFile.starts_with("consolidated.") ? &file_kinds::partsOfMeta : &file_kinds::allRanks;
     }
     if (const auto name = WeightsName::parse(checkpoint.entryFile);
         name && name->shardCount > checkpoint.shards.size()) {

@@ -206,6 +206,16 @@ private Q_SLOTS:
         QCOMPARE(fixed->config("processor_config.json")->json("patch_size"), "14");
     }
 
+    void aProcessorInOneFileIsNotAbsent()
+    {
+        const auto cardWith = [&](const std::string& settings) {
+            return cardOf(explained("OSError: Can't load image processor for 'm'.",
+                                    folderWith({{"processor_config.json", settings}})));
+        };
+        VERIFY_CONTAINS(cardWith("{'image_processor': {'size': 2}}"), "[loader-too-old]");
+        VERIFY_CONTAINS(cardWith("{'patch_size': 14}"), "[damaged-file]");
+    }
+
     void onlySomeTokenizersNeedMerges()
     {
         const auto faultsWith = [&](const std::string& tokenizer) {
