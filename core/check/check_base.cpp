@@ -33,7 +33,7 @@ std::optional<Finding> findUnsavedModule(const Checkpoint& adapter, const Checkp
 {
     const Config* config = adapter.config(peft::configFile);
     // The class of another task may not build a module that the base's file has.
-    if (!config || config->string("task_type") != "CAUSAL_LM") {
+    if (!config || config->string("task_type").value_or("CAUSAL_LM") != "CAUSAL_LM") {
         return std::nullopt;
     }
     for (const std::string& module : peft::savedModules(*config)) {

@@ -51,10 +51,6 @@ bool appliesTo(const SharedSize& size, const Config& model, const Config& input)
     if (size.flag && input.boolean(size.flag) == false) {
         return false;
     }
-    // A crop has the last word.
-    if (std::string_view(size.keyOfProcessor) == "size" && input.boolean("do_center_crop") == true) {
-        return false;
-    }
     const std::string olderClass = input.string("feature_extractor_type").value_or("");
     return input.string("image_processor_type").value_or(olderClass).starts_with(size.processorClass);
 }
@@ -62,6 +58,9 @@ bool appliesTo(const SharedSize& size, const Config& model, const Config& input)
 void compareSize(const SharedSize& size, const Config& model, const Config& input, Diagnoses& found)
 {
     std::string key = size.keyOfProcessor;
+    if (key == "size" && input.boolean("do_center_crop") == true) {
+        key = "crop_size"; // A crop has the last word.
+    }
     if (input.has(key + ".height")) {
         key += ".height";
     }

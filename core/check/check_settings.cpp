@@ -262,7 +262,7 @@ void checkGeneration(const Config& config, Diagnoses& found)
 
 void checkAdapter(const Checkpoint& adapter, const Config& config, Diagnoses& found)
 {
-    // AdaLoRA and LoRA's other relatives name their factors otherwise.
+    // LoRA's relatives, such as AdaLoRA, name their factors otherwise.
     const auto isFactor = [](std::string_view name) { return name.ends_with(adapter_keys::downEnding); };
     if (!config.has("peft_type") && config.has("target_modules") && hasNameLike(adapter, isFactor)) {
         found.push_back(correctable(config, "It has no peft_type. PEFT fails without it.", "peft_type", R"("LORA")"));

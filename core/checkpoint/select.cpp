@@ -55,6 +55,10 @@ void throwNoMatch(const Checkpoint& checkpoint, const std::string& pattern, bool
         remedy = fmt::format("Check it against the keys, which look like {}.",
                              checkpoint.tensors[checkpoint.tensors.size() / 2]->name);
     }
+    // A wildcard inside a segment takes layers.10 for layers.1, so that hint is only told.
+    if (wider.ends_with("*.**") && !pattern.ends_with('*')) {
+        wider.clear();
+    }
     throw Error({.code = ErrorCode::NoMatch,
                  .cause = fmt::format("No tensor matches '{}'.", pattern),
                  .remedy = remedy,

@@ -90,14 +90,13 @@ Cause trueTieCause(const LoaderLog& log)
     } else {
         cause.message = fmt::format("{} are one tensor, and safetensors stores a tensor under one name only.",
                                     listSome(log.shared.front()));
-        const bool isOfSavePretrained = log.loader.name == transformersLoaderName;
-        cause.remedy = isOfSavePretrained
-                           ? "The class does not declare that tie. List the names in its _tied_weights_keys, or give "
-                             "each its own copy with clone()."
-                           : "Save with save_pretrained or safetensors' save_model, which keep one name.";
-        cause.remedy += " Or save with "
-                        "torch.save, open that file here, and save it as safetensors. For a plain module in "
-                        "transformers 4's Trainer, set save_safetensors=False.";
+        cause.remedy = "Save with save_pretrained or safetensors' save_model, which keep one name.";
+        if (log.loader.name == transformersLoaderName) {
+            cause.remedy = "The class does not declare that tie. List the names in its _tied_weights_keys, or give "
+                           "each its own copy with clone().";
+        }
+        cause.remedy += " Or save with torch.save, open that file here, and save it as safetensors. For a plain module "
+                        "in transformers 4's Trainer, set save_safetensors=False.";
     }
     return cause;
 }

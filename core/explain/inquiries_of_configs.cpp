@@ -46,6 +46,19 @@ bool isTypeOfFork(const std::string& type)
            !catalogue::Catalogue::builtIn().entryOf(type);
 }
 
+/// The field that names this activation or this kind of rotary positions. Empty if none does.
+std::string keyThatChooses(const std::string& value, const Config& config)
+{
+    const std::string scope = config_keys::textScope(config);
+    for (const char* name : {"hidden_act", "hidden_activation", "activation_function", "dense_act_fn",
+                             "rope_scaling.type", "rope_scaling.rope_type", "rope_parameters.rope_type"}) {
+        if (config.string(scope + name) == value) {
+            return scope + name;
+        }
+    }
+    return {};
+}
+
 void offerMoreRows(std::span<const TensorPtr> matrices, std::uint64_t rows, Cause& cause)
 {
     std::vector<std::string> patterns;
@@ -235,28 +248,20 @@ Outcome valueInConfig(const Case& about, Cause& cause)
     if (!config || !RE2::PartialMatch(about.complaint.line, failedLookup, &value)) {
         return Outcome::Open;
     }
-    const std::string scope = config_keys::textScope(*config);
-    for (const std::string& owner : {scope + "rope_scaling.", scope + "rope_parameters.", scope, std::string()}) {
-        for (const std::string& name : config->keys(std::string_view(owner).substr(0, owner.size() - 1))) {
-            const bool choosesCode =
-                name == "type" || name == "rope_type" || contains(name, "_act") || name.starts_with("activation");
-            if (!choosesCode || config->string(owner + name) != value) {
-                continue;
-            }
-            const std::string message =
-                fmt::format("config.json sets {}{} to {}, which this loader does not know.", owner, name, value);
-            if (vocabulary::isListed("values_that_transformers_looks_up", value)) {
-                settleAs(cause, cause_ids::loaderTooOld, message, "Update the loader: today's transformers has it.");
-            } else {
-                settleAs(cause, cause_ids::configMismatch, message,
-                         "If the config was edited, take that value from the original's. Otherwise load the model "
-                         "with the code that trained it.");
-            }
-            writtenBy(about, cause);
-            return Outcome::Settled;
-        }
+    const std::string key = keyThatChooses(value, *config);
+    if (key.empty()) {
+        return Outcome::Open;
     }
-    return Outcome::Open;
+    const std::string message = fmt::format("config.json sets {} to {}, which this loader does not know.", key, value);
+    if (vocabulary::isListed("values_that_transformers_looks_up", value)) {
+        settleAs(cause, cause_ids::loaderTooOld, message, "Update the loader: today's transformers has it.");
+    } else {
+        settleAs(cause, cause_ids::configMismatch, message,
+                 "If the config was edited, take that value from the original's. Otherwise load the model with the "
+                 "code that trained it.");
+    }
+    writtenBy(about, cause);
+    return Outcome::Settled;
 }
 
 Outcome storedRevision(const Case& about, Cause& cause)

@@ -213,7 +213,8 @@ const FileKind* kindInPipeline(const SegmentsInUse& segments)
         return hasVae ? &file_kinds::allInOne : &file_kinds::withoutVae;
     }
     if (hasDenoiser) {
-        return hasVae ? &file_kinds::withoutTextEncoder : &file_kinds::denoiser;
+        const bool lacksOnlyText = hasVae && !segments.showAny({"text_encoder"});
+        return lacksOnlyText ? &file_kinds::withoutTextEncoder : &file_kinds::denoiser;
     }
 
     if (segments.showAny({"language_model", "embed_tokens+lm_head", "text_model+vision_model",
@@ -263,7 +264,7 @@ FileKind fileKindOf(const Checkpoint& checkpoint)
         return file_kinds::inversion;
     }
     if (const FileKind* part = kindInPipeline(segments)) {
-        if (part == &file_kinds::denoiser && containerOf(checkpoint).runtime == Runtime::LlamaCpp) {
+        if (part->name == kind_names::denoiser && containerOf(checkpoint).runtime == Runtime::LlamaCpp) {
             return file_kinds::ggufDenoiser;
         }
         return *part;

@@ -12,7 +12,7 @@ std::string classNamedBy(const Config& config)
 {
     const std::vector<std::string> classes = config.strings("architectures");
     if (!classes.empty()) {
-        // The published t5-base and t5-large have the name that their class had in 2019.
+        // The first T5 models were published under their class's earlier name.
         return classes.front() == "T5WithLMHeadModel" ? "T5ForConditionalGeneration" : classes.front();
     }
     std::string name = config.string("_class_name").value_or("");

@@ -191,6 +191,7 @@ private Q_SLOTS:
         QCOMPARE(faultsWith("vit", "'size': 384"), "");
         QCOMPARE(faultsWith("vit", "'size': 224, 'do_resize': false"), "");
         QCOMPARE(faultsWith("vit", "'size': 440, 'do_center_crop': true, 'crop_size': 384"), "");
+        VERIFY_CONTAINS(faultsWith("vit", "'size': 384, 'do_center_crop': true, 'crop_size': 224"), "crop_size is 224");
         QCOMPARE(faultsWith("dinov2", "'size': 224"), "");
     }
 

@@ -64,8 +64,11 @@ private Q_SLOTS:
         Driver user;
         user.open({writeModel(user.scratch() / "m", pairsNamed({"net.attn.q", "net.attn.k", "net.mlp.up"}))});
         user.click("rename");
-        user.type("from", "attn");
         user.type("to", "mixer");
+        user.type("from", "att");
+        VERIFY_CONTAINS(user.textIn("status"), "Did you mean");
+        QVERIFY(!QApplication::activeModalWidget()->findChild<QPushButton*>("useHint")->isVisible());
+        user.type("from", "attn");
         user.click("useHint");
         user.click("apply");
         QCOMPARE(names(user), (Names{"net.mixer.k", "net.mixer.q", "net.mlp.up"}));
