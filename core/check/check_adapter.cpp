@@ -7,6 +7,17 @@
 namespace shardwright::checks {
 namespace {
 
+Finding wrapperFinding(const Checkpoint& checkpoint, std::vector<std::string> names, std::string message,
+                       std::string remedy)
+{
+    return {.id = "wrapper-prefix",
+            .severity = Severity::Warning,
+            .message = std::move(message),
+            .remedy = std::move(remedy),
+            .file = checkpoint.entryFile,
+            .tensors = std::move(names)};
+}
+
 /// Finds a whole model that was saved with PEFT's wrappers still around its modules.
 void checkWrappedModel(const Checkpoint& checkpoint, Diagnoses& found)
 {
@@ -18,14 +29,11 @@ void checkWrappedModel(const Checkpoint& checkpoint, Diagnoses& found)
         return;
     }
     found.push_back(
-        {{.id = "wrapper-prefix",
-          .severity = Severity::Warning,
-          .message = "The whole model was saved while PEFT wrapped it, so its keys have base_layer in them. "
-                     "transformers does not find those weights, and leaves them at random.",
-          .remedy = "Load it into the same PEFT model, call merge_and_unload, and save that. Renaming alone would "
-                    "lose what the adapter learned. If merge_adapter ran before this save, call unload instead.",
-          .file = checkpoint.entryFile,
-          .tensors = std::move(names)}});
+        {wrapperFinding(checkpoint, std::move(names),
+                        "The whole model was saved while PEFT wrapped it, so its keys have base_layer in them. "
+                        "transformers does not find those weights, and leaves them at random.",
+                        "Load it into the same PEFT model, call merge_and_unload, and save that. Renaming alone would "
+                        "lose what the adapter learned. If merge_adapter ran before this save, call unload instead.")});
 }
 
 void checkAdapterNameInKeys(const Checkpoint& checkpoint, Diagnoses& found)
@@ -34,13 +42,11 @@ void checkAdapterNameInKeys(const Checkpoint& checkpoint, Diagnoses& found)
     if (names.empty()) {
         return;
     }
-    Finding finding{.id = "wrapper-prefix",
-                    .severity = Severity::Warning,
-                    .message = "The keys have the adapter's name, default, which PEFT adds by itself on loading. It "
-                               "then finds none of them, and the adapter stays untrained.",
-                    .remedy = "Remove .default from the names.",
-                    .file = checkpoint.entryFile,
-                    .tensors = std::move(names)};
+    Finding finding =
+        wrapperFinding(checkpoint, std::move(names),
+                       "The keys have the adapter's name, default, which PEFT adds by itself on loading. It "
+                       "then finds none of them, and the adapter stays untrained.",
+                       "Remove .default from the names.");
     Recipe fix;
     if (hasNameLike(checkpoint, adapter_keys::isInSavedModule)) {
         fix.push_back(renameStep({adapter_keys::ruleToUnwrapSavedModules()}));
@@ -55,13 +61,11 @@ void checkPeftPrefix(const Checkpoint& checkpoint, Diagnoses& found)
     if (checkpoint.tensors.empty() || hasNameLike(checkpoint, adapter_keys::mentionsBaseModel)) {
         return;
     }
-    Finding finding{.id = "wrapper-prefix",
-                    .severity = Severity::Warning,
-                    .message = "The keys lack the prefix base_model.model., so PeftModel finds none of them, and the "
-                               "adapter stays untrained.",
-                    .remedy = "Add the prefix, unless another loader is to read it.",
-                    .file = checkpoint.entryFile,
-                    .tensors = namesOf(checkpoint.tensors)};
+    Finding finding =
+        wrapperFinding(checkpoint, namesOf(checkpoint.tensors),
+                       "The keys lack the prefix base_model.model., so PeftModel finds none of them, and the "
+                       "adapter stays untrained.",
+                       "Add the prefix, unless another loader is to read it.");
     const RenameRule addPrefix{.from = "**", .to = std::string(peft::rootPrefix) + "**"};
     found.push_back({std::move(finding), "Rename…", {renameStep({addPrefix})}});
 }
@@ -72,13 +76,11 @@ void checkDoubledPrefix(const Checkpoint& checkpoint, Diagnoses& found)
     if (names.empty() || names.size() < checkpoint.tensors.size()) {
         return;
     }
-    Finding finding{.id = "wrapper-prefix",
-                    .severity = Severity::Warning,
-                    .message = "The keys have PEFT's prefix twice, as when training wraps a model in "
-                               "PEFT twice. On a plain base model, PeftModel finds none of them.",
-                    .remedy = "Remove one of the two, unless you load into a model that is wrapped the same way.",
-                    .file = checkpoint.entryFile,
-                    .tensors = std::move(names)};
+    Finding finding =
+        wrapperFinding(checkpoint, std::move(names),
+                       "The keys have PEFT's prefix twice, as when training wraps a model in "
+                       "PEFT twice. On a plain base model, PeftModel finds none of them.",
+                       "Remove one of the two, unless you load into a model that is wrapped the same way.");
     const RenameRule removePrefix{.from = std::string(peft::rootPrefix) + "**", .to = "**"};
     found.push_back({std::move(finding), "Rename…", {renameStep({removePrefix})}, /*isFixLossless=*/true});
 }

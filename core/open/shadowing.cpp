@@ -58,18 +58,17 @@ std::vector<std::string> filesListedBy(const Path& index)
     return names;
 }
 
-/// mlx-lm writes an index also for a single file.
-bool areOneSetOfWeights(const Checkpoint& opened, const Candidate& other)
+/// mlx-lm writes an index also for a single file. `listed` is what `other` lists, if it is an index.
+bool areOneSetOfWeights(const Checkpoint& opened, const Candidate& other, const std::vector<std::string>& listed)
 {
     if (other.kind != Candidate::Kind::Index) {
         return opened.shards.size() == 1 && opened.shards.front().file == other.file;
     }
-    return filesListedBy(opened.folder / other.file) == std::vector{opened.entryFile};
+    return listed == std::vector{opened.entryFile};
 }
 
-bool hasLostItsShards(const Checkpoint& opened, const Candidate& index, const FolderListing& listing)
+bool areAllGone(const std::vector<std::string>& files, const FolderListing& listing)
 {
-    const std::vector<std::string> files = filesListedBy(opened.folder / index.file);
     return !files.empty() && std::ranges::none_of(files, [&](const std::string& file) { return listing.has(file); });
 }
 
@@ -84,10 +83,17 @@ void checkShadowing(Checkpoint& checkpoint, const FolderListing& listing, std::s
     for (const Candidate& other : candidates.subspan(1)) {
         const auto name = WeightsName::parse(other.file);
         const bool isSameFamily = name && name->family() == opened->family();
-        if (!isSameFamily || name->isIndex == opened->isIndex || areOneSetOfWeights(checkpoint, other)) {
+        if (!isSameFamily || name->isIndex == opened->isIndex) {
             continue;
         }
-        if (name->isIndex && hasLostItsShards(checkpoint, other, listing)) {
+        std::vector<std::string> listed;
+        if (name->isIndex) {
+            listed = filesListedBy(checkpoint.folder / other.file);
+        }
+        if (areOneSetOfWeights(checkpoint, other, listed)) {
+            continue;
+        }
+        if (areAllGone(listed, listing)) {
             reportShadowing(checkpoint,
                             fmt::format("{} is left from an earlier save: the shards that it lists are not there. "
                                         "Loaders that prefer an index fail on it.",
